@@ -21,6 +21,9 @@ require (
 )
 
 require (
+	github.com/coreos/ignition/v2 v2.24.0 // indirect
+	github.com/go-jose/go-jose/v4 v4.1.9 // indirect
+	github.com/google/go-attestation v0.6.4 // indirect
 	github.com/klauspost/compress v1.19.2 // indirect
 	github.com/opencontainers/go-digest v1.0.0 // indirect
 	github.com/opencontainers/image-spec v1.1.1 // indirect

@@ -39,6 +39,7 @@ const (
 // +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.spec.addresses[0].address`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Enrolled,type=date,JSONPath=`.status.enrollment.time`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type NodeIdentity struct {
@@ -83,7 +84,32 @@ type NodeIdentitySpec struct {
 	// +listMapKey=key
 	// +listMapKey=effect
 	Taints []Taint `json:"taints,omitempty"`
+
+	// AddressRanges hold further IP addresses that its serving certificate may
+	// name, such as egress addresses. They identify no caller.
+	//
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=set
+	AddressRanges []AddressRange `json:"addressRanges,omitempty"`
+
+	// Attestation is how the machine proves itself. With none, its address and
+	// token are all the proof.
+	Attestation *Attestation `json:"attestation,omitempty"`
+
+	// Tokens are the machine's own. If there are any, it must show one to join.
+	// List the old and the new one to rotate.
+	//
+	// +kubebuilder:validation:MaxItems=4
+	// +listType=map
+	// +listMapKey=sha256
+	Tokens []JoinToken `json:"tokens,omitempty"`
 }
+
+// AddressRange is a network in CIDR notation.
+//
+// +kubebuilder:validation:MaxLength=49
+// +kubebuilder:validation:Pattern=`^[0-9A-Fa-f:.]+/[0-9]{1,3}$`
+type AddressRange string
 
 // SetAddresses says when an identity's addresses are written to its Node.
 //
@@ -132,9 +158,14 @@ type Taint struct {
 	Effect corev1.TaintEffect `json:"effect"`
 }
 
-// NodeIdentityStatus is what the inventory last saw.
+// NodeIdentityStatus has one field for each role that writes it.
 type NodeIdentityStatus struct {
-	// Conditions are Ready, Applied, AddressesMatch and AddressesUnique.
+	// Enrollment is the approver's record. It is absent until the machine has enrolled.
+	Enrollment *Enrollment `json:"enrollment,omitempty"`
+	// Config is the join server's record of the machine's last report.
+	Config *ConfigReport `json:"config,omitempty"`
+
+	// Conditions are the inventory's: Ready, Applied, AddressesMatch and AddressesUnique.
 	//
 	// +listType=map
 	// +listMapKey=type

@@ -24,7 +24,9 @@ func GroupVersion() schema.GroupVersion {
 // AddToScheme registers the custom resources.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion(),
+		&NodeConfig{}, &NodeConfigList{},
 		&NodeIdentity{}, &NodeIdentityList{},
+		&Quarantine{}, &QuarantineList{},
 		&ShadowNode{}, &ShadowNodeList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion())

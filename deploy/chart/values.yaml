@@ -10,7 +10,7 @@ image:
   pullSecrets: []
 
 # Each role has its own Deployment, ServiceAccount and rights. A role may also
-# set its own "replicas" and "resources".
+# set its own "replicas", "resources" and "extraArgs".
 roles:
   inventory:
     enabled: true
@@ -18,6 +18,51 @@ roles:
     enabled: true
   heartbeat:
     enabled: true
+  approver:
+    enabled: true
+  quarantine:
+    enabled: true
+  # These two need a certificate; see below.
+  serve:
+    enabled: false
+  webhook:
+    enabled: false
+
+approver:
+  # What happens when anyone but the approver or an administrator approves a
+  # kubelet's first certificate, as kubeadm's bindings have the controller
+  # manager do: Allow, Audit or Deny.
+  autoApproval: Allow
+  # Names a Secret whose keys appear as files under /etc/nodemoat/attestors, for
+  # the attestors' flags in roles.approver.extraArgs.
+  attestorSecret: ""
+
+# The join server.
+serve:
+  # How machines reach it, and how their kubelets reach the API server.
+  url: ""
+  apiServer: ""
+  # Names a kubernetes.io/tls Secret, with ca.crt.
+  tlsSecret: ""
+  # Names a Secret whose key "tokens" holds the shared tokens, one to a line.
+  tokenSecret: ""
+  port: 22623
+  hostNetwork: false
+  # Networks whose forwarding headers, or PROXY headers, are believed.
+  trustedProxies: []
+  proxyProtocol: false
+  service:
+    type: LoadBalancer
+    annotations: {}
+
+webhook:
+  # Takes its certificate from cert-manager, or else from this kubernetes.io/tls Secret.
+  certManager: false
+  tlsSecret: ""
+  # Also answer the API server's authorization requests.
+  authorizer: false
+  port: 9443
+  hostNetwork: false
 
 replicas: 2
 resources:

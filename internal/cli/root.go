@@ -74,6 +74,14 @@ func newRoot(env Env) *cobra.Command {
 		newPublish(env),
 		newController(env),
 		newInventory(env),
+		newServe(env),
+		newPointer(env),
+		newCheckConfig(env),
+		newJoin(env),
+		newStatus(env),
+		newReprovision(env),
+		newQuarantine(env),
+		newWebhook(env),
 	)
 	return root
 }

@@ -19,7 +19,7 @@ import (
 )
 
 func cacheOptions(roles []Role) (cache.Options, error) {
-	kinds := map[client.Object]cache.ByObject{&corev1.Node{}: {Transform: Transform(new(Strings).trimNode)}}
+	kinds := map[client.Object]cache.ByObject{&corev1.Node{}: {Transform: TrimNodes()}}
 	for _, role := range roles {
 		if role.Cache == nil {
 			continue
@@ -70,16 +70,19 @@ func Transform[T client.Object](trim func(T)) func(any) (any, error) {
 	}
 }
 
-// trimNode drops managedFields, and all of the status but its addresses and
-// the status of its Ready condition.
+// TrimNodes gives the transform that every role's cache of Nodes has.
+func TrimNodes() func(any) (any, error) { return Transform(new(Strings).trimNode) }
+
+// trimNode drops managedFields, and all of the status but its addresses, its
+// kubelet's version, and the status and reason of its Ready condition.
 func (s *Strings) trimNode(node *corev1.Node) {
 	node.ManagedFields = nil
 	node.Labels = ShareMap(s, node.Labels)
 	node.Annotations = ShareMap(s, node.Annotations)
-	status := corev1.NodeStatus{Addresses: node.Status.Addresses}
+	status := corev1.NodeStatus{Addresses: node.Status.Addresses, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: node.Status.NodeInfo.KubeletVersion}}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+			status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status, Reason: condition.Reason}}
 		}
 	}
 	node.Status = status
@@ -93,7 +96,7 @@ func NodeChanged() predicate.Predicate {
 		after, isNode := e.ObjectNew.(*corev1.Node)
 		return !wasNode || !isNode || !sameKeys(&before.ObjectMeta, &after.ObjectMeta) ||
 			!slices.Equal(before.Status.Addresses, after.Status.Addresses) || !slices.Equal(before.Status.Conditions, after.Status.Conditions) ||
-			!equality.Semantic.DeepEqual(before.Spec, after.Spec)
+			before.Status.NodeInfo.KubeletVersion != after.Status.NodeInfo.KubeletVersion || !equality.Semantic.DeepEqual(before.Spec, after.Spec)
 	}}
 }
 

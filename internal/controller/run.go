@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -60,6 +61,8 @@ type process struct {
 	ready   atomic.Bool
 }
 
+func (p *process) Gather() ([]*dto.MetricFamily, error) { return p.metrics.Load().Gather() }
+
 // Run runs the roles until ctx ends. It fails if they cannot be set up at first.
 // After any later fault, such as a lost Lease, it starts them again from an empty cache.
 func Run(ctx context.Context, options Options, roles ...Role) error {
@@ -72,7 +75,7 @@ func Run(ctx context.Context, options Options, roles ...Role) error {
 	p.metrics.Store(prometheus.NewRegistry())
 	ctx = logr.NewContext(ctx, p.Logger)
 
-	stop, err := p.serve()
+	stop, err := p.OpenPorts(p, p.ready.Load)
 	if err != nil {
 		return err
 	}
@@ -118,7 +121,7 @@ func (p *process) newManager(ctx context.Context) (manager.Manager, error) {
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: workers},
 	})
 	if err != nil {
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	registry := prometheus.NewRegistry()
 	leading := prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -131,7 +134,7 @@ func (p *process) newManager(ctx context.Context) (manager.Manager, error) {
 			Events: shared.GetEventRecorder(v1alpha1.Group + "/" + role.Name),
 		}
 		if err := role.Setup(ctx, m); err != nil {
-			return nil, fmt.Errorf("setting up role %s: %w", role.Name, explain(err))
+			return nil, fmt.Errorf("setting up role %s: %w", role.Name, Explain(err))
 		}
 		if err := shared.Add(&candidate{m, p.LeaseDuration, leading.WithLabelValues(role.Name)}); err != nil {
 			return nil, err
@@ -145,7 +148,8 @@ func (p *process) newManager(ctx context.Context) (manager.Manager, error) {
 	}))
 }
 
-func explain(err error) error {
+// Explain adds the remedy to an error about a kind that the server does not know.
+func Explain(err error) error {
 	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("%w; install nodemoat's CustomResourceDefinitions, which the chart holds", err)
 	}

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.enrollment.time
+      name: Enrolled
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -63,6 +66,18 @@ spec:
             description: NodeIdentitySpec is what an administrator knows about the
               machine.
             properties:
+              addressRanges:
+                description: |-
+                  AddressRanges hold further IP addresses that its serving certificate may
+                  name, such as egress addresses. They identify no caller.
+                items:
+                  description: AddressRange is a network in CIDR notation.
+                  maxLength: 49
+                  pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: set
               addresses:
                 description: |-
                   Addresses are all that the Node may report. Its own name is always allowed.
@@ -102,6 +117,37 @@ spec:
                 - type
                 - address
                 x-kubernetes-list-type: map
+              attestation:
+                description: |-
+                  Attestation is how the machine proves itself. With none, its address and
+                  token are all the proof.
+                properties:
+                  aws:
+                    description: AWSAttestation names an EC2 instance.
+                    type: object
+                  external:
+                    description: ExternalAttestation leaves the check to the site's
+                      hook.
+                    type: object
+                  gcp:
+                    description: GCPAttestation names a Compute Engine instance.
+                    type: object
+                  tpm:
+                    description: TPMAttestation says which TPM 2.0 the machine has.
+                    properties:
+                      endorsementKeySHA256:
+                        description: EndorsementKeySHA256 pins the endorsement key.
+                        type: string
+                      rejoin:
+                        description: Rejoin lets the TPM that enrolled do so again
+                          with a new key, as a diskless machine must.
+                        type: boolean
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: name exactly one of tpm, gcp, aws and external
+                  rule: '[has(self.tpm), has(self.gcp), has(self.aws), has(self.external)].filter(x,
+                    x).size() == 1'
               labels:
                 additionalProperties:
                   description: LabelValue is the value of a label or taint.
@@ -166,12 +212,42 @@ spec:
                 - key
                 - effect
                 x-kubernetes-list-type: map
+              tokens:
+                description: |-
+                  Tokens are the machine's own. If there are any, it must show one to join.
+                  List the old and the new one to rotate.
+                items:
+                  description: JoinToken identifies one machine, from any address.
+                  properties:
+                    expires:
+                      description: Expires is when the token stops counting.
+                      format: date-time
+                      type: string
+                    requireAddress:
+                      description: RequireAddress accepts the token only from one
+                        of the identity's addresses.
+                      type: boolean
+                    sha256:
+                      description: SHA256 is the digest of the token's text.
+                      maxLength: 64
+                      pattern: ^[0-9a-f]{64}$
+                      type: string
+                  required:
+                  - sha256
+                  type: object
+                maxItems: 4
+                type: array
+                x-kubernetes-list-map-keys:
+                - sha256
+                x-kubernetes-list-type: map
             type: object
           status:
-            description: NodeIdentityStatus is what the inventory last saw.
+            description: NodeIdentityStatus has one field for each role that writes
+              it.
             properties:
               conditions:
-                description: Conditions are Ready, Applied, AddressesMatch and AddressesUnique.
+                description: 'Conditions are the inventory''s: Ready, Applied, AddressesMatch
+                  and AddressesUnique.'
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -230,6 +306,95 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              config:
+                description: Config is the join server's record of the machine's last
+                  report.
+                properties:
+                  digest:
+                    description: Digest names the configs that the report is about.
+                    maxLength: 64
+                    type: string
+                  keySHA256:
+                    description: KeySHA256 is that of the Enrollment under which the
+                      report was made.
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                  message:
+                    description: Message is the machine's own text.
+                    maxLength: 1024
+                    type: string
+                  state:
+                    description: ConfigState is how far a machine has come with its
+                      configs.
+                    enum:
+                    - Applied
+                    - Rebooting
+                    - Failed
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - digest
+                - keySHA256
+                - state
+                - time
+                type: object
+              enrollment:
+                description: Enrollment is the approver's record. It is absent until
+                  the machine has enrolled.
+                properties:
+                  credentials:
+                    description: Credentials are the latest that descend from the
+                      key, oldest first.
+                    items:
+                      description: Credential is a kubelet's client certificate.
+                      properties:
+                        certificateSHA256:
+                          description: CertificateSHA256 is absent until the certificate
+                            is issued.
+                          maxLength: 64
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                        keySHA256:
+                          description: |-
+                            SHA256 is a digest in lower-case hexadecimal. A key's is that of its DER
+                            SubjectPublicKeyInfo, and a certificate's that of its DER.
+                          maxLength: 64
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                      required:
+                      - keySHA256
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  keySHA256:
+                    description: KeySHA256 is the key that the machine enrolled with.
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                  method:
+                    description: Method is the attestor's name, or MethodAddress or
+                      MethodBootstrapToken.
+                    type: string
+                  request:
+                    description: Request names the CertificateSigningRequest.
+                    type: string
+                  subject:
+                    description: Subject is what the attestor proved, such as an instance's
+                      ID.
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - keySHA256
+                - method
+                - request
+                - time
+                type: object
             type: object
         type: object
     served: true

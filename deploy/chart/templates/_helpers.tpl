@@ -2,6 +2,9 @@
 A role is an entry under "roles" in the values, and a file in roles/ that
 defines "nodemoat.role.NAME" as YAML with these keys, all optional:
 
+  command:         the subcommand, for a role that is no controller and holds no Lease
+  args:            more arguments
+  ports, volumes, volumeMounts, hostNetwork:  as in a pod
   clusterRules:    RBAC rules for the whole cluster
   namespaceRules:  RBAC rules by namespace
   node:            what it may change on a Node, as CEL over the variables of node-policy.yaml

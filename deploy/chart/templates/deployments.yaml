@@ -1,4 +1,4 @@
-{{- range $name, $_ := include "nodemoat.roles" . | fromJson }}
+{{- range $name, $role := include "nodemoat.roles" . | fromJson }}
 {{- $own := get $.Values.roles $name }}
 {{- $replicas := hasKey $own "replicas" | ternary $own.replicas $.Values.replicas | int }}
 {{- $resources := $own.resources | default $.Values.resources | default dict }}
@@ -32,6 +32,12 @@ spec:
       {{- end }}
       {{- end }}
       enableServiceLinks: false
+      {{- if $role.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with $role.volumes }}
+      volumes: {{- toYaml . | nindent 6 }}
+      {{- end }}
       nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") ($.Values.placement.nodeSelector | default dict) | toYaml | nindent 8 }}
       tolerations:
       - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
@@ -66,7 +72,7 @@ spec:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
-      - name: controller
+      - name: {{ $role.command | default "controller" }}
         {{- if $image.digest }}
         image: {{ print $image.repository "@" $image.digest | quote }}
         {{- else }}
@@ -74,14 +80,24 @@ spec:
         {{- end }}
         imagePullPolicy: {{ $image.pullPolicy }}
         args:
+        {{- if $role.command }}
+        - {{ $role.command }}
+        {{- else }}
         - controller
         - --roles={{ $name }}
+        {{- end }}
         - --namespace={{ $.Release.Namespace }}
         - --log-format={{ $.Values.log.format }}
         - --verbosity={{ $.Values.log.verbosity }}
         - --probe-address=:8081
         {{- if $.Values.metrics.enabled }}
         - --metrics-address=:8080
+        {{- end }}
+        {{- range concat ($role.args | default list) ($own.extraArgs | default list) }}
+        - {{ quote . }}
+        {{- end }}
+        {{- with $role.volumeMounts }}
+        volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
         {{- if dig "limits" "memory" "" $resources }}
         env:
@@ -92,6 +108,9 @@ spec:
         - {name: probes, containerPort: 8081}
         {{- if $.Values.metrics.enabled }}
         - {name: metrics, containerPort: 8080}
+        {{- end }}
+        {{- with $role.ports }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: probes}

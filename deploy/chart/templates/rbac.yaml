@@ -12,7 +12,9 @@ metadata:
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "update") "resourceNames" (list $account)) }}
 {{- $scopes := $role.namespaceRules | default dict }}
+{{- if not $role.command }}
 {{- $_ := set $scopes $.Release.Namespace (concat $lease (get $scopes $.Release.Namespace | default list)) }}
+{{- end }}
 {{- with $role.clusterRules }}{{ $_ := set $scopes "" . }}{{ end }}
 {{- range $namespace, $rules := $scopes }}
 {{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}

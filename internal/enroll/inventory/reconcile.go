@@ -43,13 +43,21 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	seen := observation{duplicates: duplicates}
-	if node.UID != "" {
+	if isQuarantined(node) {
+		seen.node = node
+	} else if node.UID != "" {
 		seen.node, seen.writeErr = r.write(ctx, identity, node, plan(identity, node, len(duplicates) > 0))
 	}
 	if identity.UID == "" || apierrors.IsConflict(seen.writeErr) || apierrors.IsNotFound(seen.writeErr) {
 		return controller.Result(seen.writeErr)
 	}
 	return controller.Result(cmp.Or(seen.writeErr, r.report(ctx, identity, seen)))
+}
+
+// isQuarantined reports whether the Node's trusted labels were taken away on purpose.
+func isQuarantined(node *corev1.Node) bool {
+	_, found := node.Annotations[v1alpha1.QuarantinedAnnotation]
+	return found
 }
 
 // write gives the Node as it is afterwards.
@@ -105,7 +113,7 @@ func (r *reconciler) report(ctx context.Context, identity *v1alpha1.NodeIdentity
 	patch, err := json.Marshal(struct {
 		Metadata metav1.ObjectMeta           `json:"metadata"`
 		Status   v1alpha1.NodeIdentityStatus `json:"status"`
-	}{metav1.ObjectMeta{ResourceVersion: identity.ResourceVersion}, identity.Status})
+	}{metav1.ObjectMeta{ResourceVersion: identity.ResourceVersion}, v1alpha1.NodeIdentityStatus{Conditions: identity.Status.Conditions}})
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 // The reasons of the conditions that are not true.
 const (
 	ReasonNodeNotFound     = "NodeNotFound"
+	ReasonQuarantined      = "Quarantined"
 	ReasonWriteFailed      = "WriteFailed"
 	ReasonUnlistedAddress  = "UnlistedAddress"
 	ReasonDuplicateAddress = "DuplicateAddress"
@@ -67,6 +68,8 @@ func applied(seen observation) metav1.Condition {
 	switch {
 	case seen.node == nil:
 		return condition(kind, metav1.ConditionFalse, ReasonNodeNotFound, noNode)
+	case isQuarantined(seen.node):
+		return condition(kind, metav1.ConditionFalse, ReasonQuarantined, "The Node is left alone until its quarantine is lifted")
 	case seen.writeErr != nil:
 		return condition(kind, metav1.ConditionFalse, ReasonWriteFailed, seen.writeErr.Error())
 	}

@@ -94,8 +94,12 @@ func Install(t testing.TB, c *testcluster.Cluster, args ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(accounts.Items) > 0 {
-		awaitPolicies(t, c, kubernetes.NewForConfigOrDie(c.UnboundToken(t, Namespace, accounts.Items[0].Name)))
+	for _, account := range accounts.Items {
+		// These two hold no Lease and write no Node.
+		if account.Name != "nodemoat-serve" && account.Name != "nodemoat-webhook" {
+			awaitPolicies(t, c, kubernetes.NewForConfigOrDie(c.UnboundToken(t, Namespace, account.Name)))
+			return
+		}
 	}
 }
 

@@ -1,0 +1,4 @@
+{{- define "nodemoat.role.approver" -}}
+clusterRules:
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+{{- end }}

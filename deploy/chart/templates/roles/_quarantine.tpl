@@ -1,0 +1,4 @@
+{{- define "nodemoat.role.quarantine" -}}
+clusterRules:
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+{{- end }}
