@@ -2,56 +2,14 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/validate/content"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"nodemoat/internal/snapshot"
 )
-
-// connection holds kubectl's connection flags.
-type connection struct {
-	kubeconfig string
-	overrides  clientcmd.ConfigOverrides
-}
-
-// addFlags adds kubectl's flags but for --cluster and --namespace, which mean
-// something else here, and any that the command has defined already.
-func (c *connection) addFlags(cmd *cobra.Command) {
-	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	names.ContextOverrideFlags.ClusterName.LongName = ""
-	names.ContextOverrideFlags.Namespace.LongName = ""
-	names.AuthOverrideFlags.Username.LongName = ""
-	names.AuthOverrideFlags.Password.LongName = ""
-	if cmd.Flags().Lookup(clientcmd.FlagImpersonate) != nil {
-		names.AuthOverrideFlags.Impersonate.LongName = ""
-	}
-	cmd.Flags().StringVar(&c.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file")
-	clientcmd.BindOverrideFlags(&c.overrides, cmd.Flags(), names)
-}
-
-// config has no default server: with nothing configured it fails and dials nothing.
-func (c *connection) config() (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = c.kubeconfig
-	rules.MigrationRules = nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	config.UserAgent = "nodemoat"
-	config.WarningHandler = rest.NoWarnings{}
-	return config, nil
-}
 
 // input holds the flags that say what to read.
 type input struct {

@@ -55,13 +55,9 @@ func ResetAdvice(node string) string {
 
 // KubeletReported reports whether a kubelet has ever written the Node's status.
 func KubeletReported(node *corev1.Node) bool {
-	for _, condition := range node.Status.Conditions {
-		// The controller manager adds this condition to a Node that stays silent from the start.
-		if condition.Type == corev1.NodeReady && condition.Reason != "NodeStatusNeverUpdated" {
-			return true
-		}
-	}
-	return node.Status.NodeInfo.KubeletVersion != ""
+	ready := NodeReady(node)
+	// The controller manager adds that condition to a Node that stays silent from the start.
+	return ready.Type != "" && ready.Reason != "NodeStatusNeverUpdated" || node.Status.NodeInfo.KubeletVersion != ""
 }
 
 // ConfigApplied reports whether the machine that is enrolled now has applied its configs.
