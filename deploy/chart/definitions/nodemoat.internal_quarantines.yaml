@@ -121,9 +121,136 @@ spec:
                 description: Exposure is what the node could read when it was cut
                   off.
                 properties:
+                  accounts:
+                    description: Accounts are those that it could act as, the most
+                      dangerous first.
+                    items:
+                      description: ExposedAccount is a ServiceAccount or, with no
+                        namespace, the kubelet's user.
+                      properties:
+                        credential:
+                          description: Credential is how a node could act as an account.
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        reach:
+                          description: Reach is what RBAC gives it beyond the node,
+                            the most dangerous first.
+                          items:
+                            description: Reach is one power of an account.
+                            properties:
+                              bindings:
+                                description: Bindings give the power.
+                                items:
+                                  type: string
+                                type: array
+                              omittedBindings:
+                                description: OmittedBindings likewise.
+                                format: int32
+                                type: integer
+                              omittedScopes:
+                                description: OmittedScopes counts those that did not
+                                  fit.
+                                format: int32
+                                type: integer
+                              power:
+                                description: Power is a way off the node.
+                                type: string
+                              scopes:
+                                description: Scopes are NAMESPACE/NAME, with * for
+                                  any. What has no namespace is NAME alone.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - bindings
+                            - power
+                            - scopes
+                            type: object
+                          type: array
+                      required:
+                      - credential
+                      - name
+                      type: object
+                    type: array
+                  omitted:
+                    description: Omitted counts the entries that did not fit.
+                    properties:
+                      accounts:
+                        format: int32
+                        type: integer
+                      secrets:
+                        format: int32
+                        type: integer
+                      unboundTokens:
+                        format: int32
+                        type: integer
+                      unknowns:
+                        format: int32
+                        type: integer
+                    type: object
+                  pods:
+                    description: Pods counts the pods that were bound to the node,
+                      without mirror pods.
+                    format: int32
+                    type: integer
+                  secrets:
+                    description: Secrets were the node's to read. They are taken from
+                      references, so some may not exist.
+                    items:
+                      description: ExposedSecret is a Secret to rotate.
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        via:
+                          description: Via is one object that refers to it, as Pod/NAME,
+                            PersistentVolume/NAME or NodeConfig/NAME.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      - via
+                      type: object
+                    type: array
                   time:
                     format: date-time
                     type: string
+                  unboundTokens:
+                    description: UnboundTokens name no node, so a quarantine does
+                      not hold them.
+                    items:
+                      description: UnboundToken is a Secret of type kubernetes.io/service-account-token.
+                      properties:
+                        account:
+                          type: string
+                        inferred:
+                          description: Inferred is set if the Secret's type was not
+                            seen, but only its name.
+                          type: boolean
+                        namespace:
+                          type: string
+                        secret:
+                          type: string
+                        via:
+                          description: Via is what refers to the Secret, or the account
+                            that may read it.
+                          type: string
+                      required:
+                      - account
+                      - namespace
+                      - secret
+                      - via
+                      type: object
+                    type: array
+                  unknowns:
+                    description: Unknowns are what could not be read.
+                    items:
+                      type: string
+                    type: array
                 required:
                 - time
                 type: object
