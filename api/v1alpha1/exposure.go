@@ -29,26 +29,26 @@ type ExposedSecret struct {
 
 // ExposedAccount is a ServiceAccount or, with no namespace, the kubelet's user.
 type ExposedAccount struct {
-	Namespace  string     `json:"namespace,omitempty"`
-	Name       string     `json:"name"`
-	Credential Credential `json:"credential"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Access    Access `json:"access"`
 	// Reach is what RBAC gives it beyond the node, the most dangerous first.
 	Reach []Reach `json:"reach,omitempty"`
 }
 
-// Credential is how a node could act as an account.
-type Credential string
+// Access is how a node could act as an account.
+type Access string
 
 const (
-	// CredentialUnbound is a token in a Secret that the node could read.
-	CredentialUnbound Credential = "Unbound"
-	// CredentialMounted is a token in one of its pods.
-	CredentialMounted Credential = "Mounted"
-	// CredentialRequestable is a token that no pod mounts. The kubelet could ask
+	// AccessUnbound is a token in a Secret that the node could read.
+	AccessUnbound Access = "Unbound"
+	// AccessMounted is a token in one of its pods.
+	AccessMounted Access = "Mounted"
+	// AccessRequestable is a token that no pod mounts. The kubelet could ask
 	// for it, unless the server restricts audiences, as it does from 1.33.
-	CredentialRequestable Credential = "Requestable"
-	// CredentialCertificate is the kubelet's own.
-	CredentialCertificate Credential = "Certificate"
+	AccessRequestable Access = "Requestable"
+	// AccessCertificate is the kubelet's own.
+	AccessCertificate Access = "Certificate"
 )
 
 // Reach is one power of an account.

@@ -128,8 +128,8 @@ spec:
                       description: ExposedAccount is a ServiceAccount or, with no
                         namespace, the kubelet's user.
                       properties:
-                        credential:
-                          description: Credential is how a node could act as an account.
+                        access:
+                          description: Access is how a node could act as an account.
                           type: string
                         name:
                           type: string
@@ -171,7 +171,7 @@ spec:
                             type: object
                           type: array
                       required:
-                      - credential
+                      - access
                       - name
                       type: object
                     type: array
