@@ -224,7 +224,7 @@ func (c *Cluster) startControllers(s *settings) error {
 		}
 	}
 	if s.scheduler {
-		if _, err := c.group.start(c.programs[assets.Scheduler], common...); err != nil {
+		if _, err := c.group.start(c.programs[assets.Scheduler], append(common, s.schedulerFlags...)...); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ type settings struct {
 	auditLevel      string
 	apiServerFlags  []string
 	controllerFlags []string
+	schedulerFlags  []string
 }
 
 // Versions lists the Kubernetes versions that tests run on. The first is the default.
@@ -26,8 +27,10 @@ func WithControllers(names ...string) Option {
 	return func(s *settings) { s.controllers = append(s.controllers, names...) }
 }
 
-// WithScheduler runs kube-scheduler.
-func WithScheduler() Option { return func(s *settings) { s.scheduler = true } }
+// WithScheduler runs kube-scheduler, with any further flags.
+func WithScheduler(flags ...string) Option {
+	return func(s *settings) { s.scheduler, s.schedulerFlags = true, append(s.schedulerFlags, flags...) }
+}
 
 // WithAudit logs every request to Cluster.AuditLog at a level: "Metadata",
 // "Request" or "RequestResponse".

@@ -9,9 +9,9 @@ import (
 )
 
 // KillAPIServer ends the API server at once, as a crash does. Calling restart
-// brings it back on the same port and waits until it is ready. Neither may run
-// beside another method of the cluster.
-func (c *Cluster) KillAPIServer(t testing.TB) (restart func()) {
+// brings it back on the same port, with any further flags, and waits until it is
+// ready. Neither may run beside another method of the cluster.
+func (c *Cluster) KillAPIServer(t testing.TB) (restart func(flags ...string)) {
 	t.Helper()
 	i := slices.IndexFunc(c.group.members, func(p *process) bool { return filepath.Base(p.cmd.Path) == assets.APIServer })
 	if i < 0 {
@@ -20,9 +20,9 @@ func (c *Cluster) KillAPIServer(t testing.TB) (restart func()) {
 	server := c.group.members[i]
 	c.group.members = append(slices.Delete(c.group.members, i, i+1), server)
 	c.group.dropLast()
-	return func() {
+	return func(flags ...string) {
 		t.Helper()
-		_, err := c.group.start(server.cmd.Path, server.cmd.Args[1:]...)
+		_, err := c.group.start(server.cmd.Path, slices.Concat(server.cmd.Args[1:], flags)...)
 		if err == nil {
 			err = c.poll(bootTimeout, c.ready)
 		}

@@ -146,7 +146,7 @@ func TestShadowRoleSurvivesKills(t *testing.T) {
 
 	leader.Signal(os.Interrupt)
 	f.startRound(t, 1)
-	var restart func()
+	var restart func(...string)
 	midway(spawn, func() { restart = f.KillAPIServer(t) })
 	restart()
 	f.Eventually(t, func() error { return f.converged(t, 1) })
