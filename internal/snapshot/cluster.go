@@ -14,7 +14,9 @@ type Node struct {
 	Labels        map[string]string
 	Taints        []corev1.Taint
 	Unschedulable bool
-	Origin        Origin
+	// ListsAddresses is set when the inventory has recorded which addresses it may report.
+	ListsAddresses bool
+	Origin         Origin
 }
 
 // CustomResource is a CustomResourceDefinition without its schema.

@@ -70,6 +70,8 @@ func knownKinds() []*kind {
 			decodeWhole[admissionv1.ValidatingAdmissionPolicy]),
 		typed(admissionv1.GroupName, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", clusterScoped,
 			decodeWhole[admissionv1.ValidatingAdmissionPolicyBinding]),
+		typed(admissionv1.GroupName, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", clusterScoped,
+			decodeWhole[admissionv1.ValidatingWebhookConfiguration]),
 		typed("", "PersistentVolume", "persistentvolumes", clusterScoped, decodeWhole[corev1.PersistentVolume]),
 		typed("", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced, decodeWhole[corev1.PersistentVolumeClaim]),
 		typed(storagev1.GroupName, "StorageClass", "storageclasses", clusterScoped, decodeWhole[storagev1.StorageClass]),

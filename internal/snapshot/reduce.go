@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/snapshot/jsontree"
 )
 
@@ -26,7 +27,10 @@ func reduce(object runtime.Object, source jsontree.Value, origin Origin) content
 	case *corev1.Namespace:
 		return &Namespace{Labels: o.Labels}
 	case *corev1.Node:
-		return &Node{Labels: o.Labels, Taints: o.Spec.Taints, Unschedulable: o.Spec.Unschedulable, Origin: origin}
+		return &Node{
+			Labels: o.Labels, Taints: o.Spec.Taints, Unschedulable: o.Spec.Unschedulable, Origin: origin,
+			ListsAddresses: o.Annotations[v1alpha1.InventoryAddressesAnnotation] != "",
+		}
 	case *corev1.ServiceAccount:
 		return &ServiceAccount{Automount: o.AutomountServiceAccountToken, Origin: origin}
 	case *metav1.PartialObjectMetadata:
@@ -44,6 +48,10 @@ func reduce(object runtime.Object, source jsontree.Value, origin Origin) content
 	case *admissionv1.ValidatingAdmissionPolicyBinding:
 		return whole(o, origin.outlined(source), func(s *Snapshot) *[]Located[admissionv1.ValidatingAdmissionPolicyBinding] {
 			return &s.AdmissionBindings
+		})
+	case *admissionv1.ValidatingWebhookConfiguration:
+		return whole(o, origin.outlined(source), func(s *Snapshot) *[]Located[admissionv1.ValidatingWebhookConfiguration] {
+			return &s.AdmissionWebhooks
 		})
 	case *corev1.PersistentVolume:
 		return whole(o, origin.outlined(source), func(s *Snapshot) *[]Located[corev1.PersistentVolume] { return &s.Volumes })

@@ -28,6 +28,7 @@ type Snapshot struct {
 
 	AdmissionPolicies []Located[admissionv1.ValidatingAdmissionPolicy]
 	AdmissionBindings []Located[admissionv1.ValidatingAdmissionPolicyBinding]
+	AdmissionWebhooks []Located[admissionv1.ValidatingWebhookConfiguration]
 	AgentPolicies     []Document
 
 	Volumes        []Located[corev1.PersistentVolume]
