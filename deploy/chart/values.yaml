@@ -61,6 +61,10 @@ webhook:
   tlsSecret: ""
   # Also answer the API server's authorization requests.
   authorizer: false
+  # Names a Secret whose ca.crt signs the API server's client certificate, and the
+  # common names to accept. The authorizer needs them.
+  clientCASecret: ""
+  clientNames: []
   port: 9443
   hostNetwork: false
 

@@ -52,6 +52,8 @@ type Welcome struct {
 	Node string `json:"node"`
 	// Attestor is empty if the identity names none.
 	Attestor string `json:"attestor,omitempty"`
+	// Enrolled is set if the caller's key is the one that the identity enrolled with.
+	Enrolled bool `json:"enrolled,omitempty"`
 }
 
 // Request asks for a kubelet's client certificate.

@@ -12,6 +12,11 @@ metadata:
   labels: {{- include "nodemoat.labels" $ | nindent 4 }}
 spec:
   replicas: {{ $replicas }}
+  {{- if $role.hostNetwork }}
+  {{- /* An extra pod would find its ports taken on every node. */}}
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels: {{- include "nodemoat.selector" $name | nindent 6 }}
   template:
