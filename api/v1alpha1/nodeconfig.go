@@ -10,6 +10,8 @@ const (
 	NodeConfigKind = "NodeConfig"
 	// NodeConfigValid is the condition that is false while the join server refuses the config.
 	NodeConfigValid = "Valid"
+	// DefaultSecretKey is the entry of a Secret that is read unless another is named.
+	DefaultSecretKey = "config.ign"
 )
 
 // NodeConfig is an Ignition config for the machines that it selects.
@@ -31,11 +33,19 @@ type NodeConfig struct {
 }
 
 // NodeConfigSpec has one of Ignition and SecretRef.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.ignition) != has(self.secretRef)",message="exactly one of ignition and secretRef must be set"
+// +kubebuilder:validation:XValidation:rule="self.phase != 'PreApproval' || !has(self.secretRef)",message="a PreApproval config is public, so it cannot come from a Secret",fieldPath=".secretRef",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule="self.phase != 'PreApproval' || !has(self.reboot) || !self.reboot",message="only a PostApproval config can ask for a reboot",fieldPath=".reboot",reason=FieldValueForbidden
 type NodeConfigSpec struct {
 	// Selector is over NodeIdentities' labels. Absent, it selects all.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// Phase is when a machine gets the config.
+	//
 	// +kubebuilder:default=PostApproval
 	Phase ConfigPhase `json:"phase,omitempty"`
+	// Ignition is a config of a spec from 3.0.0 to 3.5.0. Whoever may read NodeConfigs can read it.
+	//
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Ignition *runtime.RawExtension `json:"ignition,omitempty"`
 	// SecretRef names a Secret in the join server's namespace that holds the Ignition config.
@@ -58,8 +68,12 @@ const (
 
 // SecretKey names one entry of a Secret.
 type SecretKey struct {
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	Name string `json:"name"`
 	// +kubebuilder:default=config.ign
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
 	Key string `json:"key,omitempty"`
 }
 

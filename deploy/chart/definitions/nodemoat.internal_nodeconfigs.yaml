@@ -56,11 +56,13 @@ spec:
             description: NodeConfigSpec has one of Ignition and SecretRef.
             properties:
               ignition:
+                description: Ignition is a config of a spec from 3.0.0 to 3.5.0. Whoever
+                  may read NodeConfigs can read it.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               phase:
                 default: PostApproval
-                description: ConfigPhase is when a machine gets a config.
+                description: Phase is when a machine gets the config.
                 enum:
                 - PreApproval
                 - PostApproval
@@ -75,8 +77,12 @@ spec:
                 properties:
                   key:
                     default: config.ign
+                    maxLength: 253
+                    pattern: ^[-._a-zA-Z0-9]+$
                     type: string
                   name:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                 required:
                 - name
@@ -129,6 +135,17 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
             type: object
+            x-kubernetes-validations:
+            - message: exactly one of ignition and secretRef must be set
+              rule: has(self.ignition) != has(self.secretRef)
+            - fieldPath: .secretRef
+              message: a PreApproval config is public, so it cannot come from a Secret
+              reason: FieldValueForbidden
+              rule: self.phase != 'PreApproval' || !has(self.secretRef)
+            - fieldPath: .reboot
+              message: only a PostApproval config can ask for a reboot
+              reason: FieldValueForbidden
+              rule: self.phase != 'PreApproval' || !has(self.reboot) || !self.reboot
           status:
             description: NodeConfigStatus is the join server's verdict.
             properties:
