@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -89,6 +90,13 @@ func newRoot(env Env) *cobra.Command {
 // say writes one line to stderr.
 func (e Env) say(format string, args ...any) {
 	fmt.Fprintln(e.Err, prose.Printable(fmt.Sprintf(format, args...)))
+}
+
+// printJSON writes a report to stdout.
+func (e Env) printJSON(report any) error {
+	encoder := json.NewEncoder(e.Out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(report)
 }
 
 // terminalWidth is zero for a stream that is not a terminal.

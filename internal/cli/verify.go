@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -70,9 +69,7 @@ effect a cluster administrator.`,
 				return err
 			}
 			if output == verifyJSON {
-				encoder := json.NewEncoder(env.Out)
-				encoder.SetIndent("", "  ")
-				err = encoder.Encode(report)
+				err = env.printJSON(report)
 			} else {
 				err = report.WriteText(env.Out, len(names) > 0)
 			}

@@ -34,7 +34,7 @@ func cacheOptions(roles []Role) (cache.Options, error) {
 		}
 	}
 	options := cache.Options{ByObject: kinds, DefaultTransform: cache.TransformStripManagedFields()}
-	listInPages(&options)
+	ListInPages(&options)
 	return options, nil
 }
 

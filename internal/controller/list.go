@@ -15,9 +15,9 @@ import (
 
 const pageSize = 200
 
-// listInPages is for servers that cannot stream a list. An informer would ask
+// ListInPages is for servers that cannot stream a list. An informer would ask
 // them for all objects at once, and hold them all before it trims any.
-func listInPages(options *cache.Options) {
+func ListInPages(options *cache.Options) {
 	transforms := map[reflect.Type]toolscache.TransformFunc{}
 	for kind, narrowed := range options.ByObject {
 		transforms[reflect.TypeOf(kind)] = narrowed.Transform
