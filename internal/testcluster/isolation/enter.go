@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -62,14 +61,10 @@ func (h handover) setEnvironment() error {
 }
 
 func raiseLoopback() error {
-	for _, args := range [][]string{{"link", "set", "lo", "up"}, {"address", "add", NodeIP + "/32", "dev", "lo"}} {
-		if out, err := exec.Command("ip", args...).CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-			return fmt.Errorf("%w: install iproute2", err)
-		} else if err != nil {
-			return fmt.Errorf("ip %s: %w: %s", strings.Join(args, " "), err, out)
-		}
+	if err := ip("link", "set", "lo", "up"); err != nil {
+		return err
 	}
-	return nil
+	return ip("address", "add", NodeIP+"/32", "dev", "lo")
 }
 
 func (h handover) mountPrivateFolders() error {

@@ -3,9 +3,9 @@
 // Package isolation runs a test binary where a kubelet cannot change the machine.
 //
 // A kubelet writes machine-wide sysctls, cgroups and fixed paths under /var.
-// Inside the isolation there are only loopback addresses, /etc, /var and /run
-// are private, and the root file system, /sys, /proc/sys and the cgroups are
-// read-only. It guards against accidents, not against hostile code.
+// Inside the isolation no network leads out, /etc, /var and /run are private,
+// and the root file system, /sys, /proc/sys and the cgroups are read-only. It
+// guards against accidents, not against hostile code.
 package isolation
 
 import (

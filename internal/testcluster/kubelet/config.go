@@ -16,11 +16,11 @@ import (
 // The kubelet's own types would drop the empty list and the zeros, which differ from the defaults.
 const configTemplate = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-address: 127.0.0.1
-port: %[2]d
+address: %[2]s
+port: %[3]d
 healthzPort: 0
 readOnlyPort: 0
-authentication: {x509: {clientCAFile: %[1]s/ca.crt}}
+authentication: {x509: {clientCAFile: %[4]s}}
 rotateCertificates: true
 serverTLSBootstrap: true
 containerRuntimeEndpoint: unix://%[1]s/cri.sock
@@ -48,18 +48,22 @@ nodeStatusReportFrequency: 2s
 nodeLeaseDurationSeconds: 8
 `
 
+func (k *Kubelet) writeConfig(address string, port int, clientCA string) error {
+	return errors.Join(
+		os.Mkdir(k.path("manifests"), 0o700),
+		os.WriteFile(k.path("config.yaml"), fmt.Appendf(nil, configTemplate, k.dir, address, port, clientCA), 0o600))
+}
+
 func (k *Kubelet) writeFiles() error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	config := fmt.Sprintf(configTemplate, k.dir, listener.Addr().(*net.TCPAddr).Port)
 	current := k.path("pki", "kubelet-client-current.pem")
 	return errors.Join(
 		listener.Close(),
 		os.Mkdir(k.path("pki"), 0o700),
-		os.Mkdir(k.path("manifests"), 0o700),
-		os.WriteFile(k.path("config.yaml"), []byte(config), 0o600),
+		k.writeConfig("127.0.0.1", listener.Addr().(*net.TCPAddr).Port, k.path("ca.crt")),
 		os.WriteFile(k.path("ca.crt"), k.Config.CAData, 0o600),
 		os.WriteFile(k.path("pki", "kubelet-client-1.pem"), slices.Concat(k.Config.CertData, k.Config.KeyData), 0o600),
 		os.Symlink("kubelet-client-1.pem", current),

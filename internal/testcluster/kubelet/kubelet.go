@@ -28,11 +28,12 @@ import (
 type Kubelet struct {
 	// Node is its node's name.
 	Node string
-	// Config holds its own certificate, as root on the node would.
+	// Config holds its own certificate, as root on the node would. It is nil after StartOn.
 	Config *rest.Config
 
 	version string
 	dir     string
+	prefix  []string
 	flags   []string
 	cmd     *exec.Cmd
 	exited  chan struct{}
@@ -40,6 +41,18 @@ type Kubelet struct {
 
 // Start runs a kubelet, with further flags, until the test ends. It does not wait for the Node.
 func Start(t testing.TB, c *testcluster.Cluster, node string, flags ...string) *Kubelet {
+	t.Helper()
+	k := prepare(t, c, node)
+	k.Config = c.Kubelet(t, node)
+	k.flags = append([]string{"--cert-dir=" + k.path("pki"), "--kubeconfig=" + k.path("kubeconfig"), "--node-ip=" + isolation.NodeIP}, flags...)
+	if err := k.writeFiles(); err != nil {
+		t.Fatalf("configuring kubelet %s: %v", node, err)
+	}
+	k.run(t)
+	return k
+}
+
+func prepare(t testing.TB, c *testcluster.Cluster, node string) *Kubelet {
 	t.Helper()
 	if err := isolation.AddHost(node); err != nil {
 		t.Fatalf("refusing to start a kubelet: %v", err)
@@ -50,21 +63,21 @@ func Start(t testing.TB, c *testcluster.Cluster, node string, flags ...string) *
 	if err != nil {
 		t.Fatal(err)
 	}
-	k := &Kubelet{Node: node, Config: c.Kubelet(t, node), version: c.Version, dir: dir, flags: flags}
-	if err := k.writeFiles(); err != nil {
-		t.Fatalf("configuring kubelet %s: %v", node, err)
-	}
-	serveRuntime(t, k.path("cri.sock"), dir)
+	return &Kubelet{Node: node, version: c.Version, dir: dir}
+}
+
+func (k *Kubelet) run(t testing.TB) {
+	t.Helper()
+	serveRuntime(t, k.path("cri.sock"), k.dir)
 	if err := k.launch(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		k.Stop()
 		if t.Failed() {
-			t.Logf("the log of kubelet %s ends:\n%s", node, k.logTail())
+			t.Logf("the log of kubelet %s ends:\n%s", k.Node, k.logTail())
 		}
 	})
-	return k
 }
 
 // Restart stops the kubelet and starts it again. Its files and its runtime's containers stay.
@@ -99,14 +112,13 @@ func (k *Kubelet) launch() error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(programs[assets.Kubelet], append([]string{
+	line := slices.Concat(k.prefix, []string{
+		programs[assets.Kubelet],
 		"--config=" + k.path("config.yaml"),
 		"--root-dir=" + k.path("root"),
-		"--cert-dir=" + k.path("pki"),
-		"--kubeconfig=" + k.path("kubeconfig"),
 		"--hostname-override=" + k.Node,
-		"--node-ip=" + isolation.NodeIP,
-	}, k.flags...)...)
+	}, k.flags)
+	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = k.dir, log, log
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting kubelet %s: %w", k.Node, err)
