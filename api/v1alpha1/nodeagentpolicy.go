@@ -36,6 +36,8 @@ type NodeAgentPolicySpec struct {
 	Tokens []AccountReference `json:"tokens,omitempty"`
 	// Unconfined resources are left to RBAC, and scan keeps reporting them.
 	Unconfined []UnconfinedRule `json:"unconfined,omitempty"`
+	// Reads has the webhook's authorizer hold some reads to the caller's node.
+	Reads *ReadRule `json:"reads,omitempty"`
 	// Heartbeat has the controller keep a label that says whether the agent is alive.
 	Heartbeat *Heartbeat `json:"heartbeat,omitempty"`
 }
@@ -106,9 +108,10 @@ type PodRule struct {
 	Keys `json:",inline"`
 
 	Delete bool `json:"delete,omitempty"`
-	// Evict allows evicting any pod: admission cannot see an evicted pod's node.
+	// Evict allows eviction. Only the webhook can hold it to the caller's node:
+	// an admission policy cannot see an evicted pod.
 	Evict bool `json:"evict,omitempty"`
-	// Exec allows exec, attach and port-forward to any pod, for the same reason.
+	// Exec allows exec, attach and port-forward, likewise.
 	Exec bool `json:"exec,omitempty"`
 }
 
@@ -156,6 +159,22 @@ type UnconfinedRule struct {
 	Resources `json:",inline"`
 
 	Reason string `json:"reason,omitempty"`
+}
+
+// ReadRule narrows the reads that it lists. All others stay with RBAC.
+type ReadRule struct {
+	// OwnNode lists any of pods, pods/log, secrets, configmaps and nodes/proxy.
+	OwnNode []string `json:"ownNode"`
+	// Shared are objects of those resources that every node may still read.
+	Shared []SharedRead `json:"shared,omitempty"`
+}
+
+// SharedRead names objects that all nodes read. It needs a namespace or names.
+type SharedRead struct {
+	Resources []string `json:"resources"`
+	Namespace string   `json:"namespace,omitempty"`
+	// Names are exact, or prefixes with a trailing "*".
+	Names []string `json:"names,omitempty"`
 }
 
 // Heartbeat says how an agent shows that it is alive.

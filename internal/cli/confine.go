@@ -26,6 +26,7 @@ const (
 func newConfine(env Env) *cobra.Command {
 	var in input
 	var options plan.Options
+	var caFile string
 	output := admissionOutput
 	cmd := &cobra.Command{
 		Use:   "confine [PATH|-]...",
@@ -39,10 +40,14 @@ current cluster.`,
 		Example: `  nodemoat confine | kubectl apply -f -               # warn and audit only
   nodemoat confine --mode deny | kubectl apply -f -   # enforce
   nodemoat confine -o policy > agents.yaml            # print the policies to edit
-  nodemoat confine --cluster agents.yaml | kubectl apply -f -`,
+  nodemoat confine --cluster agents.yaml | kubectl apply -f -
+  nodemoat confine --webhook-service nodemoat-system | kubectl apply -f -   # hold evictions and exec too`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if err := confine.ValidateSetName(options.Set); err != nil {
 				return fmt.Errorf("--name %q: %w", options.Set, err)
+			}
+			if err := completeEndpoint(&options.Webhook, caFile, "--webhook-service", "--webhook-url", "--webhook-ca"); err != nil {
+				return err
 			}
 			s, err := in.load(cmd.Context(), env, paths)
 			if err != nil {
@@ -77,6 +82,10 @@ current cluster.`,
 	cmd.Flags().StringVar(&options.Set, "name", confine.DefaultSet, "Name of the set; applying a set replaces its earlier version whole")
 	cmd.Flags().BoolVar(&options.Kubelet, "kubelet", false, "Confine kubelets too, as a policy with \"kubelet: {}\" does")
 	cmd.Flags().StringSliceVar(&options.Drop, "drop", nil, "Leave out an agent, by policy name or as NAMESPACE/ACCOUNT")
+	cmd.Flags().StringVar(&options.Webhook.Namespace, "webhook-service", "", "Have nodemoat webhook, whose Service is in this namespace, hold evictions and exec; later runs keep it")
+	cmd.Flags().StringVar(&options.Webhook.URL, "webhook-url", "", "The same for a webhook at https://HOST:PORT")
+	cmd.Flags().StringVar(&caFile, "webhook-ca", "", "File with the CA of the webhook's certificate (default for a Service: cert-manager injects it)")
+	cmd.MarkFlagsMutuallyExclusive("webhook-service", "webhook-url")
 	in.addFlags(cmd)
 	return cmd
 }
@@ -87,7 +96,13 @@ func render(chosen *plan.Plan, set string, output confineOutput) ([]byte, error)
 		return nil, err
 	}
 	if output == admissionOutput {
-		return confine.Marshal(compiled)
+		text, err := confine.Marshal(compiled)
+		if err != nil || chosen.Webhook == nil {
+			return text, err
+		}
+		// It comes last, so that the webhook knows a new agent before it is asked.
+		hooks, err := confine.MarshalWebhook(set, *chosen.Webhook, chosen.Policies())
+		return append(text, hooks...), err
 	}
 	var text []byte
 	for _, choice := range chosen.Agents {
@@ -170,10 +185,36 @@ func tellNext(env Env, chosen *plan.Plan, set string, live bool) {
 	if !live {
 		env.say("Applying this replaces the whole set %q; add --cluster to keep the agents installed in it.", set)
 	}
+	kinds := "validatingadmissionpolicybindings,validatingadmissionpolicies"
+	if chosen.Webhook != nil {
+		kinds = "validatingwebhookconfigurations," + kinds
+	}
+	tellWebhook(env, chosen, live)
 	if slices.ContainsFunc(chosen.Agents, func(c plan.Choice) bool { return c.Policy.Spec.Mode != v1alpha1.ModeDeny }) {
 		env.say("Warn and Audit refuse nothing. To enforce, run this again with --mode deny and apply it.")
 	} else if len(chosen.Agents) > 0 {
 		env.say("Once it is applied, prove it with: nodemoat verify")
 	}
-	env.say("To undo: kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies -l %s=%s", confine.SetLabel, set)
+	env.say("To undo: kubectl delete %s -l %s=%s", kinds, confine.SetLabel, set)
+}
+
+func tellWebhook(env Env, chosen *plan.Plan, live bool) {
+	var needy []string
+	for _, policy := range chosen.Policies() {
+		if len(confine.HeldWrites(policy)) > 0 {
+			needy = append(needy, policy.Name)
+		}
+	}
+	switch who := prose.Some(needy, 3); {
+	case len(needy) == 0:
+	case chosen.Webhook != nil:
+		env.say("nodemoat webhook holds the evictions and exec of %s. In Deny mode they fail while it is away.", who)
+	case live:
+		env.say("Only nodemoat webhook can hold the evictions and exec of %s: see --webhook-service.", who)
+	default:
+		env.say("Only nodemoat webhook can hold the evictions and exec of %s: see --webhook-service. Without that flag or --cluster, an installed webhook keeps its old list of accounts.", who)
+	}
+	if chosen.Reauthorize {
+		env.say("The reads held in Deny mode have changed. Once this is applied, renew the API server's files with: nodemoat webhook config")
+	}
 }

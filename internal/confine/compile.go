@@ -180,7 +180,7 @@ func matching(operation admissionv1.OperationType, group string, resources ...st
 }
 
 func userLiteral(agent *v1alpha1.NodeAgentPolicy) string {
-	return stringLiteral(admit.PodUser(AccountOf(agent), "", "").Username)
+	return stringLiteral(UserOf(AccountOf(agent)))
 }
 
 func lines(items []string) string { return "\n  " + strings.Join(items, ",\n  ") + "\n" }

@@ -7,9 +7,13 @@ import (
 
 // Core subresources that a policy treats apart.
 const (
-	TokenResource = "serviceaccounts/token"
-	EvictResource = "pods/eviction"
+	TokenResource     = "serviceaccounts/token"
+	EvictResource     = "pods/eviction"
+	NodeProxyResource = "nodes/proxy"
 )
+
+// NodeNameField holds a pod's node.
+const NodeNameField = "spec.nodeName"
 
 // NodeResources are the ways to update a Node. Its status subresource changes
 // labels, annotations and finalizers too.

@@ -79,7 +79,7 @@ func rowsOf(policy *v1alpha1.NodeAgentPolicy) []row {
 		rows = append(rows, coreRow(NodeResources()...).tie(v1alpha1.NodeTie{Name: NodePlaceholder}).keys(*spec.Node))
 	}
 	if pods := spec.Pods; pods != nil {
-		onNode := v1alpha1.NodeTie{Field: "spec.nodeName"}
+		onNode := v1alpha1.NodeTie{Field: NodeNameField}
 		rows = append(rows, coreRow(PodResources()...).tie(onNode).keys(v1alpha1.NodeRule{Keys: pods.Keys}))
 		if pods.Delete {
 			rows = append(rows, coreRow("pods").tie(onNode).add("operations", "DELETE").whole())
@@ -90,6 +90,9 @@ func rowsOf(policy *v1alpha1.NodeAgentPolicy) []row {
 		if pods.Exec {
 			rows = append(rows, coreRow(ExecResources()...).whole())
 		}
+	}
+	if slices.Contains(HeldReads(policy), NodeProxyResource) {
+		rows = append(rows, coreRow(NodeProxyResource).tie(v1alpha1.NodeTie{Name: NodePlaceholder}).whole())
 	}
 	for _, rule := range spec.Objects {
 		rows = append(rows, resourceRow(rule.Resources).tie(rule.Node).whole())

@@ -114,6 +114,9 @@ func Validate(policy *v1alpha1.NodeAgentPolicy) field.ErrorList {
 	for i, rule := range spec.Unconfined {
 		v.resources(path.Child("unconfined").Index(i), rule.Resources, leftToRBAC)
 	}
+	if spec.Reads != nil {
+		v.reads(path.Child("reads"), spec.Reads)
+	}
 	if spec.Heartbeat != nil {
 		v.heartbeat(path.Child("heartbeat"), spec.Heartbeat)
 	}
@@ -272,7 +275,7 @@ func checkResource(group, resource string, use resourceUse) []string {
 	case resource == TokenResource && use == heldByPolicy:
 		return []string{"use spec.tokens"}
 	case isGuarded(resource) && use == heldByPolicy:
-		return []string{"admission cannot hold it to a node; use pods.evict, pods.exec or spec.unconfined"}
+		return []string{"admission cannot hold it to a node; use pods.evict, pods.exec, spec.reads or spec.unconfined"}
 	}
 	return nil
 }
@@ -311,8 +314,12 @@ func (v *validator) shared(path *field.Path, rule v1alpha1.SharedRule) {
 	if len(rule.Names) == 0 && !HasKeys(rule.Keys) {
 		v.add(field.Required(path.Child("names"), "give names or keys; to allow everything, use spec.unconfined"))
 	}
-	for i, name := range rule.Names {
-		v.required(path.Child("names").Index(i), name, func(name string) []string {
+	v.names(path.Child("names"), rule.Names)
+}
+
+func (v *validator) names(path *field.Path, names []string) {
+	for i, name := range names {
+		v.required(path.Index(i), name, func(name string) []string {
 			if name == "*" {
 				return []string{"leave names out to mean every name"}
 			}
@@ -327,7 +334,7 @@ func (v *validator) kubelet(path *field.Path, spec *v1alpha1.NodeAgentPolicySpec
 		given bool
 	}{
 		{"serviceAccount", spec.ServiceAccount != nil}, {"pods", spec.Pods != nil}, {"objects", len(spec.Objects) > 0}, {"shared", len(spec.Shared) > 0},
-		{"tokens", len(spec.Tokens) > 0}, {"unconfined", len(spec.Unconfined) > 0}, {"heartbeat", spec.Heartbeat != nil},
+		{"tokens", len(spec.Tokens) > 0}, {"unconfined", len(spec.Unconfined) > 0}, {"reads", spec.Reads != nil}, {"heartbeat", spec.Heartbeat != nil},
 	} {
 		if other.given {
 			v.add(field.Forbidden(path.Child(other.name), "not with kubelet, whose other writes stay with the Node authorizer"))

@@ -27,6 +27,8 @@ type Options struct {
 	Drop []string
 	// Kubelet adds the default policy for kubelets if there is no other.
 	Kubelet bool
+	// Webhook is laid over the endpoint that the set is installed with.
+	Webhook confine.Endpoint
 }
 
 // Plan is the content of one set. Both lists are sorted by account, after the
@@ -34,6 +36,10 @@ type Options struct {
 type Plan struct {
 	Agents  []Choice
 	Skipped []Skip
+	// Webhook is nil unless the set has a ValidatingWebhookConfiguration.
+	Webhook *confine.Endpoint
+	// Reauthorize is set if the API server will need another AuthorizationConfiguration.
+	Reauthorize bool
 }
 
 // Source is where a policy came from.
@@ -113,7 +119,10 @@ func Make(s *snapshot.Snapshot, index *rbac.Index, options Options) (*Plan, erro
 		}
 	}
 	plan.name()
-	return plan, plan.drop(options.Drop)
+	if err := plan.drop(options.Drop); err != nil {
+		return nil, err
+	}
+	return plan, plan.addWebhook(s, options)
 }
 
 func gather(s *snapshot.Snapshot, options Options) ([]*agent, error) {

@@ -33,7 +33,7 @@ type Spec[O client.Object, V any] struct {
 	Example O
 	Source  *cache.ListWatch
 	Reduce  func(O) V
-	// NodeOf gives the node that an item is about, or "" for none.
+	// NodeOf, if set, gives the node that an item is about, or "" for none.
 	NodeOf func(*Item[V]) string
 	// Tried, if set, is told how each request to the server went.
 	Tried func(error)
@@ -49,10 +49,13 @@ const (
 
 // Start watches until the context ends. It calls changed with nil for the item
 // before a creation and after a deletion, and synced once, after the first list.
+// Both may be nil for a cache that is only read.
 func Start[O client.Object, V any](ctx context.Context, spec Spec[O, V], changed func(before, after *Item[V], listed bool), synced func(*Cache[V])) (*Cache[V], error) {
-	informer := cache.NewSharedIndexInformer(&cache.ListWatch{ListWithContextFunc: spec.list, WatchFuncWithContext: spec.watch}, spec.Example, 0, cache.Indexers{
-		nodeIndex: func(object any) ([]string, error) { return []string{spec.NodeOf(itemOf[V](object))}, nil },
-	})
+	indexers := cache.Indexers{}
+	if spec.NodeOf != nil {
+		indexers[nodeIndex] = func(object any) ([]string, error) { return []string{spec.NodeOf(itemOf[V](object))}, nil }
+	}
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{ListWithContextFunc: spec.list, WatchFuncWithContext: spec.watch}, spec.Example, 0, indexers)
 	err := informer.SetTransform(func(object any) (any, error) {
 		if whole, isWhole := object.(O); isWhole {
 			return spec.item(whole), nil
@@ -62,6 +65,11 @@ func Start[O client.Object, V any](ctx context.Context, spec Spec[O, V], changed
 	if err != nil {
 		return nil, err
 	}
+	c := &Cache[V]{informer}
+	if changed == nil {
+		go informer.RunWithContext(ctx)
+		return c, nil
+	}
 	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc:    func(object any, listed bool) { changed(nil, itemOf[V](object), listed) },
 		UpdateFunc: func(before, after any) { changed(itemOf[V](before), itemOf[V](after), false) },
@@ -70,7 +78,6 @@ func Start[O client.Object, V any](ctx context.Context, spec Spec[O, V], changed
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache[V]{informer}
 	go informer.RunWithContext(ctx)
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), handler.HasSynced) {
@@ -84,6 +91,22 @@ func Start[O client.Object, V any](ctx context.Context, spec Spec[O, V], changed
 func (c *Cache[V]) OnNode(node string) []*Item[V] {
 	// The only error is for an unknown index.
 	objects, _ := c.informer.GetIndexer().ByIndex(nodeIndex, node)
+	return itemsOf[V](objects)
+}
+
+// All lists every item, in no order.
+func (c *Cache[V]) All() []*Item[V] { return itemsOf[V](c.informer.GetStore().List()) }
+
+// Get gives nil if there is no such item.
+func (c *Cache[V]) Get(namespace, name string) *Item[V] {
+	object, _, _ := c.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+	return itemOf[V](object)
+}
+
+// Synced reports whether the first list is in the cache.
+func (c *Cache[V]) Synced() bool { return c.informer.HasSynced() }
+
+func itemsOf[V any](objects []any) []*Item[V] {
 	items := make([]*Item[V], len(objects))
 	for i, object := range objects {
 		items[i] = itemOf[V](object)

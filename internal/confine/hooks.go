@@ -1,0 +1,260 @@
+package confine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nodemoat/api/v1alpha1"
+	"nodemoat/internal/admit"
+)
+
+const (
+	// WebhookName names the chart's Service, Certificate and account for the webhook.
+	WebhookName = "nodemoat-webhook"
+
+	// The API server sends the agents in Deny mode to the first path of each pair,
+	// and refuses their requests if it gets no answer. It sends others to the second.
+	AdmitConfinedPath     = "/v1/admit/confined"
+	AdmitOthersPath       = "/v1/admit/others"
+	AuthorizeConfinedPath = "/v1/authorize/confined"
+	AuthorizeOthersPath   = "/v1/authorize/others"
+
+	confinedHook = "confined.webhook." + v1alpha1.Group
+	othersHook   = "others.webhook." + v1alpha1.Group
+
+	routesAnnotation   = v1alpha1.Group + "/routes"
+	injectCAAnnotation = "cert-manager.io/inject-ca-from"
+)
+
+// The rules that only the webhook gives, as they start a denial.
+const (
+	RuleNoPolicy    = "no-policy"
+	RuleUndecided   = "undecided"
+	RuleQuarantined = "quarantined"
+)
+
+// AuthorizerPrefix starts the reason of the authorizer's denials.
+const AuthorizerPrefix = "nodemoat: "
+
+// WebhookRule names the rule in the text of a refusal by the admission webhook
+// or the authorizer, or in the reason of an access review. It is empty if
+// something else refused, or if the webhook could not be reached.
+func WebhookRule(message string) string {
+	_, reason, found := strings.Cut(message, ".webhook."+v1alpha1.Group+`" denied the request: `)
+	if !found {
+		_, reason, _ = strings.Cut(message, AuthorizerPrefix)
+	}
+	rule, _, _ := strings.Cut(reason, ": ")
+	if !slices.Contains([]string{RuleOwnNode, RuleNoNodeClaim, RuleNoPolicy, RuleUndecided, RuleQuarantined}, rule) {
+		return ""
+	}
+	return rule
+}
+
+// WebhookAway reports whether a request failed because the server could not reach the admission webhook.
+func WebhookAway(message string) bool {
+	return strings.Contains(message, `failed calling webhook "`+confinedHook+`"`)
+}
+
+// Endpoint is where the API server finds the webhook.
+type Endpoint struct {
+	// Namespace holds the chart's Service. URL takes its place.
+	Namespace, URL string
+	// CA is PEM. Without it, cert-manager injects the CA of the chart's Certificate
+	// for a Service, and the server's own roots are used for a URL.
+	CA []byte
+}
+
+// ValidateWebhookURL checks a URL under which the webhook's paths lie.
+func ValidateWebhookURL(text string) error {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/") != "" || strings.ContainsAny(text, "?#") {
+		return errors.New("must be https://HOST or https://HOST:PORT")
+	}
+	return nil
+}
+
+func (e Endpoint) client(path string) admissionv1.WebhookClientConfig {
+	if e.URL != "" {
+		return admissionv1.WebhookClientConfig{URL: new(strings.TrimRight(e.URL, "/") + path), CABundle: e.CA}
+	}
+	return admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: e.Namespace, Name: WebhookName, Path: &path}, CABundle: e.CA}
+}
+
+// routes lists by user name the resources that the server asks the webhook about.
+type routes struct {
+	Confined row `json:"confined"`
+	Others   row `json:"others"`
+}
+
+func routesOf(policies []*v1alpha1.NodeAgentPolicy, held func(*v1alpha1.NodeAgentPolicy) []string) routes {
+	r := routes{row{}, row{}}
+	for _, policy := range policies {
+		into := r.Others
+		if ModeOf(policy) == v1alpha1.ModeDeny {
+			into = r.Confined
+		}
+		into.add(UserOf(AccountOf(policy)), held(policy)...)
+	}
+	return r
+}
+
+// UserOf is an account's user name.
+func UserOf(account types.NamespacedName) string { return admit.PodUser(account, "", "").Username }
+
+// listsUnder is CEL that is true if a table lists a resource under a user.
+func listsUnder(table row, user, resource string) string {
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		entries = append(entries, stringLiteral(name)+": "+listLiteral(table[name]))
+	}
+	return resource + " in {" + lines(entries) + "}[?" + user + "].orValue([])"
+}
+
+// WebhookConfigurationName is the name of a set's ValidatingWebhookConfiguration.
+func WebhookConfigurationName(set string) string { return set + "-pods" }
+
+// CompileWebhook gives the configuration that sends to the webhook the evictions
+// and execs of just those valid policies that allow any.
+func CompileWebhook(set string, at Endpoint, policies []*v1alpha1.NodeAgentPolicy) (*admissionv1.ValidatingWebhookConfiguration, error) {
+	routed := routesOf(policies, HeldWrites)
+	source, err := json.Marshal(routed)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the webhook's accounts: %w", err)
+	}
+	config := &admissionv1.ValidatingWebhookConfiguration{
+		TypeMeta: admissionType("ValidatingWebhookConfiguration"), ObjectMeta: idle(set, WebhookConfigurationName(set)).Binding.ObjectMeta,
+		Webhooks: routed.hooks(at),
+	}
+	config.Annotations = map[string]string{formatAnnotation: Format, routesAnnotation: string(source)}
+	if at.URL == "" && len(at.CA) == 0 {
+		config.Annotations[injectCAAnnotation] = at.Namespace + "/" + WebhookName
+	}
+	return config, nil
+}
+
+// hooks are always both there, so that the endpoint is kept while no agent needs it.
+func (r routes) hooks(at Endpoint) []admissionv1.ValidatingWebhook {
+	hook := func(name, path string, failure admissionv1.FailurePolicyType, table row) admissionv1.ValidatingWebhook {
+		h := admissionv1.ValidatingWebhook{
+			Name: name, ClientConfig: at.client(path), FailurePolicy: &failure, TimeoutSeconds: new(int32(5)),
+			SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+		}
+		if len(table) > 0 {
+			for _, rule := range slices.Concat(matching(admissionv1.Create, "", EvictResource), matching(admissionv1.Connect, "", ExecResources()...)) {
+				h.Rules = append(h.Rules, rule.RuleWithOperations)
+			}
+			h.MatchConditions = []admissionv1.MatchCondition{{
+				Name: "confined-agent", Expression: listsUnder(table, "request.userInfo.username", "'pods/' + request.subResource"),
+			}}
+		}
+		return h
+	}
+	return []admissionv1.ValidatingWebhook{
+		hook(confinedHook, AdmitConfinedPath, admissionv1.Fail, r.Confined), hook(othersHook, AdmitOthersPath, admissionv1.Ignore, r.Others),
+	}
+}
+
+// InstalledWebhook is a ValidatingWebhookConfiguration that confine wrote.
+type InstalledWebhook struct {
+	Name, Set string
+	// Endpoint is zero if the configuration has lost it.
+	Endpoint Endpoint
+	// Edited is set if it is not what confine writes for its endpoint and accounts.
+	Edited bool
+
+	routed routes
+}
+
+// ReadWebhook gives nil for a configuration that someone else wrote.
+func ReadWebhook(config *admissionv1.ValidatingWebhookConfiguration) *InstalledWebhook {
+	source, found := config.Annotations[routesAnnotation]
+	if !found {
+		return nil
+	}
+	w := &InstalledWebhook{Name: config.Name, Set: config.Labels[SetLabel]}
+	if len(config.Webhooks) > 0 {
+		client := config.Webhooks[0].ClientConfig
+		if client.URL != nil {
+			w.Endpoint.URL = strings.TrimSuffix(strings.TrimSuffix(*client.URL, AdmitConfinedPath), AdmitOthersPath)
+		} else if client.Service != nil {
+			w.Endpoint.Namespace = client.Service.Namespace
+		}
+		if config.Annotations[injectCAAnnotation] == "" || client.URL != nil {
+			w.Endpoint.CA = client.CABundle
+		}
+	}
+	w.Edited = config.Annotations[formatAnnotation] != Format || json.Unmarshal([]byte(source), &w.routed) != nil ||
+		!slices.EqualFunc(w.routed.hooks(w.Endpoint), config.Webhooks, sameHook)
+	return w
+}
+
+// sameHook passes over the CA, and what only says how long to wait: with either
+// wrong, the server still refuses the confined.
+func sameHook(compiled, installed admissionv1.ValidatingWebhook) bool {
+	defaulted := func(h *admissionv1.ValidatingWebhook) *admissionv1.ValidatingWebhook {
+		h.ClientConfig.CABundle, h.TimeoutSeconds, h.MatchPolicy = nil, nil, nil
+		if service := h.ClientConfig.Service; service != nil && service.Port == nil {
+			service.Port = new(int32(443))
+		}
+		for _, selector := range []**metav1.LabelSelector{&h.NamespaceSelector, &h.ObjectSelector} {
+			if *selector == nil {
+				*selector = &metav1.LabelSelector{}
+			}
+		}
+		for i := range h.Rules {
+			if h.Rules[i].Scope == nil {
+				h.Rules[i].Scope = new(admissionv1.AllScopes)
+			}
+		}
+		return h
+	}
+	return equality.Semantic.DeepEqual(defaulted(compiled.DeepCopy()), defaulted(installed.DeepCopy()))
+}
+
+// Shortfall says why the configuration does not put an account's requests for a
+// resource, such as "pods/eviction", to the webhook so that they fail without its
+// consent. It is empty if it does.
+func (w *InstalledWebhook) Shortfall(account types.NamespacedName, resource string) string {
+	switch user := UserOf(account); {
+	case w.Edited:
+		return "was edited after it was compiled"
+	case slices.Contains(w.routed.Confined[user], resource):
+		return ""
+	case slices.Contains(w.routed.Others[user], resource):
+		return "lets " + account.String() + " through when the webhook is away, as for Warn mode"
+	}
+	return "does not list " + resource + " for " + account.String()
+}
+
+// Serves reports whether the configuration sends all that a valid policy needs, in its mode.
+func (w *InstalledWebhook) Serves(policy *v1alpha1.NodeAgentPolicy) bool {
+	table := w.routed.Others
+	if ModeOf(policy) == v1alpha1.ModeDeny {
+		table = w.routed.Confined
+	}
+	return !w.Edited && slices.Equal(table[UserOf(AccountOf(policy))], HeldWrites(policy))
+}
+
+// MarshalWebhook writes what CompileWebhook gives as YAML for kubectl apply.
+func MarshalWebhook(set string, at Endpoint, policies []*v1alpha1.NodeAgentPolicy) ([]byte, error) {
+	config, err := CompileWebhook(set, at, policies)
+	if err != nil {
+		return nil, err
+	}
+	text, err := document(config)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", config.Name, err)
+	}
+	return append([]byte("---\n"), text...), nil
+}
