@@ -124,25 +124,115 @@ spec:
                 properties:
                   aws:
                     description: AWSAttestation names an EC2 instance.
+                    properties:
+                      accountID:
+                        maxLength: 12
+                        pattern: ^[0-9]{12}$
+                        type: string
+                      instanceID:
+                        maxLength: 63
+                        pattern: ^i-[0-9a-f]{8,}$
+                        type: string
+                      region:
+                        maxLength: 63
+                        pattern: ^[a-z]+(-[a-z]+)+-[0-9]+$
+                        type: string
+                    required:
+                    - accountID
+                    - instanceID
+                    - region
                     type: object
                   external:
                     description: ExternalAttestation leaves the check to the site's
                       hook.
+                    properties:
+                      parameters:
+                        additionalProperties:
+                          description: ExternalParameter means something only to the
+                            site's hook.
+                          maxLength: 4096
+                          type: string
+                        description: Parameters go to the hook, as an asset tag might.
+                        maxProperties: 16
+                        type: object
+                        x-kubernetes-map-type: atomic
                     type: object
                   gcp:
-                    description: GCPAttestation names a Compute Engine instance.
+                    description: GCPAttestation names a Compute Engine instance. All
+                      that is given must hold.
+                    properties:
+                      instanceID:
+                        maxLength: 20
+                        pattern: ^[1-9][0-9]*$
+                        type: string
+                      instanceName:
+                        description: InstanceName can be known before the instance
+                          exists, and can be used again after it.
+                        maxLength: 63
+                        pattern: ^[a-z][-a-z0-9]*$
+                        type: string
+                      projectID:
+                        description: ProjectID is not the project's number.
+                        maxLength: 128
+                        pattern: ^([-.a-z0-9]+:)?[a-z][-a-z0-9]*$
+                        type: string
+                      zone:
+                        maxLength: 63
+                        pattern: ^[a-z][-a-z0-9]*$
+                        type: string
+                    required:
+                    - projectID
+                    - zone
                     type: object
+                    x-kubernetes-validations:
+                    - message: give instanceID, instanceName or both
+                      rule: has(self.instanceID) || has(self.instanceName)
                   tpm:
                     description: TPMAttestation says which TPM 2.0 the machine has.
+                      All that is given must hold.
                     properties:
+                      certificate:
+                        description: Certificate asks for an endorsement certificate
+                          from a CA in the approver's --tpm-ca.
+                        properties:
+                          anySerialNumber:
+                            description: |-
+                              AnySerialNumber admits every TPM that the CA has certified. A vendor's CA
+                              has certified all that the vendor sold, to anyone.
+                            type: boolean
+                          issuerCommonName:
+                            description: IssuerCommonName tells CAs apart, which may
+                              use the same serial numbers.
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          serialNumber:
+                            description: SerialNumber is hexadecimal, with or without
+                              colons.
+                            maxLength: 128
+                            pattern: ^(0x)?[0-9A-Fa-f]+(:[0-9A-Fa-f]{2})*$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'give either serialNumber or anySerialNumber: true,
+                            which admits every TPM that the CA has certified'
+                          rule: has(self.serialNumber) != (has(self.anySerialNumber)
+                            && self.anySerialNumber)
                       endorsementKeySHA256:
-                        description: EndorsementKeySHA256 pins the endorsement key.
+                        description: |-
+                          EndorsementKeySHA256 pins the endorsement key, by the digest of its DER
+                          SubjectPublicKeyInfo in hexadecimal of either case.
+                        maxLength: 64
+                        pattern: ^[0-9A-Fa-f]{64}$
                         type: string
                       rejoin:
                         description: Rejoin lets the TPM that enrolled do so again
                           with a new key, as a diskless machine must.
                         type: boolean
                     type: object
+                    x-kubernetes-validations:
+                    - message: give endorsementKeySHA256, certificate or both
+                      rule: has(self.endorsementKeySHA256) || has(self.certificate)
                 type: object
                 x-kubernetes-validations:
                 - message: name exactly one of tpm, gcp, aws and external
