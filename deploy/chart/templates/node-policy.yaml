@@ -27,7 +27,8 @@ spec:
   {{- range $side, $object := dict "new" "object" "old" "oldObject" }}
   {{- range $name, $path := dict "Metadata" "metadata" "Spec" "spec" "Status" "status" "Labels" "metadata.?labels" "Annotations" "metadata.?annotations" }}
   - name: {{ $side }}{{ $name }}
-    expression: dyn({{ $object }}).?{{ $path }}.orValue({})
+    expression: >-
+      ({{ $object }} == null ? dyn({}) : dyn({{ $object }})).?{{ $path }}.orValue({})
   {{- end }}
   - name: {{ $side }}Taints
     expression: variables.{{ $side }}Spec.?taints.orValue([])
@@ -64,17 +65,27 @@ spec:
         false))
   {{- end }}
   {{- $setAddresses := list }}
+  {{- $create := list }}
   {{- range $name, $role := $roles }}
   {{- if dig "node" "addresses" false $role }}{{ $setAddresses = append $setAddresses $name }}{{ end }}
+  {{- if dig "node" "create" false $role }}{{ $create = append $create $name }}{{ end }}
   {{- end }}
+  {{- /* A new Node may have addresses. The server adds the rest of these to any. */}}
+  - name: newNodeFields
+    expression: >-
+      oldObject != null || !(variables.role in {{ toJson $create }}) ? [] :
+      ['metadata.name', 'metadata.uid', 'metadata.creationTimestamp', 'metadata.generation', 'status.addresses'] +
+      (variables.newStatus.?nodeInfo.orValue({}).all(k, variables.newStatus.nodeInfo[k] == '') ? ['status.nodeInfo'] : []) +
+      (variables.newStatus.?daemonEndpoints.?kubeletEndpoint.?Port.orValue(0) == 0 ? ['status.daemonEndpoints'] : [])
   - name: refusedFields
     expression: >-
-      variables.changedMetadata.filter(k, !(k in ['labels', 'annotations', 'managedFields'])).map(k, 'metadata.' + k) +
+      (variables.changedMetadata.filter(k, !(k in ['labels', 'annotations', 'managedFields'])).map(k, 'metadata.' + k) +
       variables.changedSpec.filter(k, k != 'taints').map(k, 'spec.' + k) +
       variables.changedStatus.filter(k, !(k == 'addresses' && variables.role in {{ toJson $setAddresses }})).map(k, 'status.' + k)
+      ).filter(field, !(field in variables.newNodeFields))
   - name: changedRecords
     expression: >-
-      (oldObject == null ? variables.newAnnotations.map(k, k) : variables.changedAnnotations).filter(k, ('.' + k).contains('.nodemoat.internal/'))
+      variables.changedAnnotations.filter(k, ('.' + k).contains('.nodemoat.internal/'))
   validations:
   {{- /*
   A role removes what its records list. Whoever could forge one could have a role

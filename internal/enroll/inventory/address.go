@@ -34,6 +34,30 @@ func AddressesOf(identity *v1alpha1.NodeIdentity) []string {
 	return slices.Compact(addresses)
 }
 
+// InRanges reports whether a canonical address is an IP address in one of an identity's ranges.
+func InRanges(identity *v1alpha1.NodeIdentity, address string) bool {
+	ip, err := netip.ParseAddr(address)
+	return err == nil && slices.ContainsFunc(identity.Spec.AddressRanges, func(listed v1alpha1.AddressRange) bool {
+		network, err := netip.ParsePrefix(string(listed))
+		if mapped := network.Bits() - 96; network.Addr().Is4In6() && mapped >= 0 {
+			network = netip.PrefixFrom(network.Addr().Unmap(), mapped)
+		}
+		return err == nil && network.Contains(ip)
+	})
+}
+
+// BrokenRanges gives an identity's ranges that hold nothing, since they are no
+// networks. Kubernetes 1.30 cannot refuse them.
+func BrokenRanges(identity *v1alpha1.NodeIdentity) []string {
+	var broken []string
+	for _, listed := range identity.Spec.AddressRanges {
+		if _, err := netip.ParsePrefix(string(listed)); err != nil {
+			broken = append(broken, string(listed))
+		}
+	}
+	return broken
+}
+
 // Duplicate is an address that several identities list, whatever its type.
 type Duplicate struct {
 	Address string
@@ -77,7 +101,7 @@ func unlisted(identity *v1alpha1.NodeIdentity, node *corev1.Node) []string {
 	var found []string
 	for _, reported := range node.Status.Addresses {
 		address := Canonical(reported.Address)
-		if !slices.Contains(listed, address) && (reported.Type != corev1.NodeHostName || address != node.Name) {
+		if !slices.Contains(listed, address) && !InRanges(identity, address) && (reported.Type != corev1.NodeHostName || address != node.Name) {
 			found = append(found, address)
 		}
 	}

@@ -61,6 +61,15 @@ func plan(identity *v1alpha1.NodeIdentity, node *corev1.Node, duplicated bool) n
 	return change
 }
 
+// NewNode gives a Node that the inventory would find nothing to change on.
+// Duplicated says that another identity lists one of the addresses.
+func NewNode(identity *v1alpha1.NodeIdentity, duplicated bool) *corev1.Node {
+	node := &corev1.Node{}
+	node.Name = identity.Name
+	node = planKeys(identity, node).Applied(node)
+	return plan(identity, node, duplicated).Applied(node)
+}
+
 func addressRecord(addresses []corev1.NodeAddress) []string {
 	var record []string
 	for _, address := range addresses {

@@ -49,11 +49,11 @@ func conditions(identity *v1alpha1.NodeIdentity, seen observation) []metav1.Cond
 }
 
 func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: clip(message)}
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: Clip(message)}
 }
 
-// clip keeps text that a node or a webhook chose within what an Event may hold.
-func clip(message string) string {
+// Clip keeps text that a node or a webhook chose within what an Event may hold.
+func Clip(message string) string {
 	const limit = 1000
 	if message = prose.Printable(message); len(message) > limit {
 		return strings.ToValidUTF8(message[:limit], "") + "..."
