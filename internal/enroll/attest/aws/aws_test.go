@@ -48,7 +48,7 @@ func newSigner(t testing.TB, bits int) *at.CA {
 	return at.NewCA(t, "a stand-in for AWS", nil, key)
 }
 
-// sign gives BER whose outer layers have no stated length, as AWS's have none.
+// sign gives BER as AWS does, in which the layers round the document state no length.
 func sign(t testing.TB, document string, signers ...*at.CA) []byte {
 	t.Helper()
 	data, err := pkcs7.NewSignedData([]byte(document))
@@ -59,16 +59,18 @@ func sign(t testing.TB, document string, signers ...*at.CA) []byte {
 	}
 	der, err := data.Finish()
 	at.Must(t, err)
-	return stream(t, der, 3)
+	return stream(t, der, []byte(document))
 }
 
-func stream(t testing.TB, der []byte, layers int) (ber []byte) {
+func stream(t testing.TB, der, document []byte) (ber []byte) {
 	for len(der) > 0 {
 		var element asn1.RawValue
 		rest, err := asn1.Unmarshal(der, &element)
 		at.Must(t, err)
-		if layers > 0 && element.IsCompound && len(element.Bytes) > 0 {
-			element.FullBytes = slices.Concat([]byte{der[0], 0x80}, stream(t, element.Bytes, layers-1), []byte{0, 0})
+		if bytes.Equal(element.Bytes, document) {
+			element.FullBytes = slices.Concat([]byte{0x24, 0x80}, element.FullBytes, []byte{0, 0})
+		} else if element.IsCompound && bytes.Contains(element.Bytes, document) {
+			element.FullBytes = slices.Concat([]byte{der[0], 0x80}, stream(t, element.Bytes, document), []byte{0, 0})
 		}
 		ber, der = append(ber, element.FullBytes...), rest
 	}
