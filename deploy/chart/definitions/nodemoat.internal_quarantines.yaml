@@ -16,11 +16,31 @@ spec:
     singular: quarantine
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Isolated")].status
+      name: Isolated
+      type: string
+    - jsonPath: .spec.pods
+      name: Pods
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="PodsRemoved")].reason
+      name: Progress
+      type: string
+    - jsonPath: .status.remainingPods
+      name: Remaining
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Quarantine cuts off the node that it is named after. Delete it
-          to lift.
+        description: |-
+          Quarantine cuts off the node that it is named after. Delete it to lift.
+          It is in force until it is gone, also while a finalizer holds it.
         properties:
           apiVersion:
             description: |-
@@ -45,14 +65,17 @@ spec:
             properties:
               pods:
                 default: Evict
-                description: PodAction is what the controller does to a quarantined
-                  node's pods.
+                description: |-
+                  Pods may be changed at any time. Keep deletes nothing, Evict respects
+                  disruption budgets, and ForceDelete waits neither for them nor for the kubelet.
                 enum:
                 - Keep
                 - Evict
                 - ForceDelete
                 type: string
               reason:
+                description: Reason is for people. The node is not told it.
+                maxLength: 1024
                 type: string
             type: object
           status:
@@ -170,6 +193,10 @@ spec:
                             - scopes
                             type: object
                           type: array
+                        unbound:
+                          description: Unbound is set if one of the UnboundTokens
+                            is this account's.
+                          type: boolean
                       required:
                       - access
                       - name
@@ -253,6 +280,41 @@ spec:
                     type: array
                 required:
                 - time
+                type: object
+              pods:
+                description: Pods are the first 250 of those, the blocked ones first.
+                items:
+                  description: QuarantinedPod is a pod whose Secrets the node can
+                    still read.
+                  properties:
+                    message:
+                      description: Message names the budget, error or finalizers that
+                        hold the pod.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    state:
+                      description: PodState is why a pod is still there.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              remainingPods:
+                description: RemainingPods counts the pods that are still bound to
+                  the node.
+                format: int32
+                type: integer
+              takenLabels:
+                additionalProperties:
+                  type: string
+                description: TakenLabels are given back to the Node when the quarantine
+                  is lifted.
                 type: object
             type: object
         type: object
