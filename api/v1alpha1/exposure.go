@@ -32,6 +32,8 @@ type ExposedAccount struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 	Access    Access `json:"access"`
+	// Unbound is set if one of the UnboundTokens is this account's.
+	Unbound bool `json:"unbound,omitempty"`
 	// Reach is what RBAC gives it beyond the node, the most dangerous first.
 	Reach []Reach `json:"reach,omitempty"`
 }
@@ -40,8 +42,8 @@ type ExposedAccount struct {
 type Access string
 
 const (
-	// AccessUnbound is a token in a Secret that the node could read.
-	AccessUnbound Access = "Unbound"
+	// AccessSecret is through one of the UnboundTokens alone.
+	AccessSecret Access = "Secret"
 	// AccessMounted is a token in one of its pods.
 	AccessMounted Access = "Mounted"
 	// AccessRequestable is a token that no pod mounts. The kubelet could ask
@@ -79,6 +81,7 @@ const (
 	PowerRunPods             Power = "RunPods"
 	PowerEnterPods           Power = "EnterPods"
 	PowerDeleteQuarantines   Power = "DeleteQuarantines"
+	PowerWriteNodes          Power = "WriteNodes"
 )
 
 // UnboundToken is a Secret of type kubernetes.io/service-account-token.
