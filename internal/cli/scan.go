@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"nodemoat/internal/prose"
+	"nodemoat/internal/confine/probe"
 	"nodemoat/internal/scan"
 	"nodemoat/internal/scan/baseline"
 	"nodemoat/internal/scan/finding"
@@ -95,6 +96,15 @@ func (f *scanFlags) run(cmd *cobra.Command, env Env, paths []string) error {
 	s, err := f.load(cmd.Context(), env, paths)
 	if err != nil {
 		return err
+	}
+	if s.Live() {
+		config, err := f.config()
+		if err == nil {
+			options.Authorized, err = probe.AskAuthorizer(cmd.Context(), config, s)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	result, err := scan.Run(cmd.Context(), s, options)
 	if err != nil {

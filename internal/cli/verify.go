@@ -42,7 +42,8 @@ claim, or nothing is confined.
 It needs these rights, which --print-rbac prints as a ClusterRole:
   impersonate  the agents' ServiceAccounts, and the node-name and pod-name extras
   get, list    Nodes and Pods
-  list         DaemonSets, roles, admission policies, and the bindings of both
+  list         DaemonSets, roles, admission policies, the bindings of both,
+               and ValidatingWebhookConfigurations
   get          CustomResourceDefinitions, and /metrics before Kubernetes 1.32
 Whoever may impersonate an account can do all that it can.
 

@@ -23,12 +23,13 @@ func TestEachRightIsFound(t *testing.T) {
 		"create certificatesigningrequests.csr": "csr-create low", "delete validatingadmissionpolicybindings.admission": "admission-write critical",
 		"update leases.coordination.k8s.io": "lease-write medium", "create resourceslices.resource.k8s.io": "resourceslice-write medium",
 		"patch services/status": "service-status-write medium", "create persistentvolumes": "persistentvolume-write high",
+		"create nodeconfigs.nodemoat.internal": "nodemoat-write high", "delete quarantines.nodemoat.internal a": "nodemoat-write medium",
 
 		"approve signers.csr kubernetes.io/kubelet-serving": "csr-approve high", "approve signers.csr own.example/tunnel": "csr-approve low",
 		"update certificatesigningrequests.csr/approval": "csr-approve low", "create leases.coordination.k8s.io": "lease-write low",
 
 		"get,list,watch nodes": "", "get nodes/metrics": "", "create events": "", "* *.mesh.example": "", "* pods/*": "",
-		"create pods named": "", "deletecollection pods named": "", "get secrets ,": "",
+		"create pods named": "", "deletecollection pods named": "", "get secrets ,": "", "create nodeconfigs.*": "",
 	} {
 		t.Run(right, func(t *testing.T) {
 			var lines []string
@@ -38,6 +39,14 @@ func TestEachRightIsFound(t *testing.T) {
 			wantLines(t, outline(scanText(t, agent("ns/agent", right))), lines...)
 		})
 	}
+}
+
+func TestAWildcardReachesOwnKindsOnceTheyAreInstalled(t *testing.T) {
+	const definition = `---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: nodeconfigs.nodemoat.internal},
+ spec: {group: nodemoat.internal, scope: Cluster, names: {plural: nodeconfigs, kind: NodeConfig}}}
+`
+	wantLines(t, outline(scanText(t, agent("ns/agent", "create nodeconfigs.*")+definition)), "agent nodemoat-write high open")
 }
 
 func TestScopeAndKindDecideSeverityAndOrder(t *testing.T) {

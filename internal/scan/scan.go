@@ -35,6 +35,8 @@ type Options struct {
 	Node string
 	// ConfineCommand is how to enforce confine's policies for this input.
 	ConfineCommand string
+	// Authorized is what a live server was seen to put to the authorizer.
+	Authorized probe.Authorized
 }
 
 // Rules describes every kind of finding.
@@ -54,7 +56,7 @@ func Run(ctx context.Context, s *snapshot.Snapshot, options Options) (*finding.R
 	if err != nil {
 		return nil, err
 	}
-	gate := probe.NewGate(s)
+	gate := probe.NewGate(s, options.Authorized)
 	outlook, err := outlookOf(s, index, gate, options.ConfineCommand)
 	if err != nil {
 		return nil, err
@@ -65,8 +67,11 @@ func Run(ctx context.Context, s *snapshot.Snapshot, options Options) (*finding.R
 	findings = slices.Concat(findings, now.Registration(), now.IneffectivePolicies())
 	for _, c := range check.All() {
 		for _, f := range c.Run(check.Input{Snapshot: s, RBAC: index, Version: kubeVersion}) {
-			if f.Rule == check.SelfAssignableSelector {
+			switch f.Rule {
+			case check.SelfAssignableSelector:
 				now.CreditKubeletPolicy(&f, f.Part)
+			case check.CSRAutoApproval:
+				now.CreditApprovalPolicy(&f)
 			}
 			findings = append(findings, f)
 		}
@@ -97,7 +102,7 @@ func outlookOf(s *snapshot.Snapshot, index *rbac.Index, gate *probe.Gate, comman
 	if err != nil {
 		return reach.Outlook{}, err
 	}
-	outlook.Gate = gate.With(confine.DefaultSet, chosen.Policies())
+	outlook.Gate = gate.With(confine.DefaultSet, chosen.Policies(), chosen.Webhook != nil)
 	for _, skip := range chosen.Skipped {
 		outlook.Skipped[skip.Account] = skip.Reason
 	}
@@ -110,7 +115,7 @@ func LeftOpen(ctx context.Context, s *snapshot.Snapshot, index *rbac.Index, set 
 	if err != nil {
 		return nil, nil, err
 	}
-	findings := model.Under(ctx, probe.NewGate(s).With(set, chosen.Policies())).Findings(reach.Outlook{})
+	findings := model.Under(ctx, probe.NewGate(s, probe.Authorized{}).With(set, chosen.Policies(), chosen.Webhook != nil)).Findings(reach.Outlook{})
 	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Status != finding.Open || f.Workload.Kind != "DaemonSet" })
 	Sort(findings)
 	return findings, unknowns(s, model), nil

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -24,15 +25,22 @@ type Gate struct {
 	guards  map[types.NamespacedName][]guard
 	foreign []*Foreign
 	known   map[string]Verdict
+
+	webhooks   []*confine.InstalledWebhook
+	authorized Authorized
+	// unpinned is why some node may report another's address, if so.
+	unpinned string
 }
 
 // guard is a policy of ours as it applies to one account.
 type guard struct {
 	set, policy string
-	spec        *v1alpha1.NodeAgentPolicySpec
+	source      *v1alpha1.NodeAgentPolicy
 	// shortfall is why it is not enforced, if so.
 	shortfall string
-	engine    func() (*admit.Engine, error)
+	// routed takes for granted the webhook configuration that confine would print.
+	routed       bool
+	engine, held func() (*admit.Engine, error)
 }
 
 // Foreign is an admission policy that someone else wrote.
@@ -50,13 +58,23 @@ type Verdict struct {
 	// Policy is the one that refused some or all. Ours tells whether confine wrote it.
 	Policy string
 	Ours   bool
+	// Helper is set where the webhook refused on the policy's behalf. Unhelped says
+	// why it earns no credit, where the policy counts on it.
+	Helper   Helper
+	Unhelped string
 }
 
 // NewGate credits the policies in a snapshot. Each is compiled when first needed.
-func NewGate(s *snapshot.Snapshot) *Gate {
-	g := &Gate{guards: map[types.NamespacedName][]guard{}, known: map[string]Verdict{}}
-	for _, installed := range confine.FindInstalled(s) {
-		g.guard(installed.Set, installed.Object.Name, installed.Shortfall(), installed.Policies())
+func NewGate(s *snapshot.Snapshot, authorized Authorized) *Gate {
+	all := confine.FindInstalled(s)
+	g := &Gate{guards: map[types.NamespacedName][]guard{}, known: map[string]Verdict{}, authorized: authorized, unpinned: unpinned(s, all)}
+	for _, installed := range all {
+		g.guard(guard{set: installed.Set, policy: installed.Object.Name, shortfall: installed.Shortfall()}, installed.Policies())
+	}
+	for _, config := range s.AdmissionWebhooks {
+		if webhook := confine.ReadWebhook(config.Object); webhook != nil {
+			g.webhooks = append(g.webhooks, webhook)
+		}
 	}
 	namespaceLabels := func(name string) map[string]string {
 		if namespace := s.Namespaces[name]; namespace != nil {
@@ -80,27 +98,33 @@ func NewGate(s *snapshot.Snapshot) *Gate {
 	return g
 }
 
-func (g *Gate) guard(set, policy, shortfall string, agents []*v1alpha1.NodeAgentPolicy) {
-	engine := sync.OnceValues(func() (*admit.Engine, error) { return confine.Engine(set, v1alpha1.ModeDeny, agents...) })
+// guard completes what the agents' guards have in common, for each.
+func (g *Gate) guard(common guard, agents []*v1alpha1.NodeAgentPolicy) {
+	common.engine = sync.OnceValues(func() (*admit.Engine, error) { return confine.Engine(common.set, v1alpha1.ModeDeny, agents...) })
 	for _, agent := range agents {
-		account := confine.AccountOf(agent)
-		policy := policy
+		own, account := common, confine.AccountOf(agent)
+		own.source, own.held = agent, sync.OnceValues(func() (*admit.Engine, error) { return confine.HeldEngine(agent) })
 		if agent.Spec.Kubelet != nil {
-			policy = confine.KubeletPolicyName(set)
+			own.policy = confine.KubeletPolicyName(common.set)
 		}
-		g.guards[account] = append(g.guards[account], guard{set, policy, &agent.Spec, shortfall, engine})
+		g.guards[account] = append(g.guards[account], own)
 	}
 }
 
-// With is the gate as it would be once these agents replace a set and are enforced.
-func (g *Gate) With(set string, agents []*v1alpha1.NodeAgentPolicy) *Gate {
-	next := &Gate{guards: maps.Clone(g.guards), foreign: g.foreign, known: map[string]Verdict{}}
+// With is the gate as it would be once these agents replace a set and are enforced,
+// with or without a configuration for the webhook.
+func (g *Gate) With(set string, agents []*v1alpha1.NodeAgentPolicy, webhook bool) *Gate {
+	next := *g
+	next.guards, next.known = maps.Clone(g.guards), map[string]Verdict{}
 	for account, guards := range next.guards {
 		next.guards[account] = slices.DeleteFunc(slices.Clone(guards), func(g guard) bool { return g.set == set })
 	}
-	next.guard(set, confine.PolicyName(set, v1alpha1.ModeDeny), "", agents)
-	return next
+	next.guard(guard{set: set, policy: confine.PolicyName(set, v1alpha1.ModeDeny), routed: webhook}, agents)
+	return &next
 }
+
+// Webhooks lists the webhook configurations that confine wrote.
+func (g *Gate) Webhooks() []*confine.InstalledWebhook { return g.webhooks }
 
 // Foreign lists the policies that others wrote.
 func (g *Gate) Foreign() []*Foreign { return g.foreign }
@@ -141,7 +165,7 @@ func (g *Gate) RefusesKubelet(ctx context.Context, label string, present bool) s
 
 // KubeletsMayRegister is false if an enforced policy forbids a kubelet to create its Node.
 func (g *Gate) KubeletsMayRegister() bool {
-	return !slices.ContainsFunc(g.guards[Kubelets()], func(g guard) bool { return g.shortfall == "" && !confine.MayRegister(g.spec.Kubelet) })
+	return !slices.ContainsFunc(g.guards[Kubelets()], func(g guard) bool { return g.shortfall == "" && !confine.MayRegister(g.source.Spec.Kubelet) })
 }
 
 // Shortfall words why the policy of ours that lists an account is not enforced.
@@ -156,29 +180,37 @@ func (g *Gate) Shortfall(account types.NamespacedName) string {
 func (g *Gate) Judge(ctx context.Context, caller Caller, attempt Attempt) Verdict {
 	verdict := Verdict{Left: []Scope{attempt.Scope}}
 	operation := Operation(attempt.Verb, attempt.Resource)
-	if operation == "" || len(g.guards[caller.Account])+len(g.foreign) == 0 {
+	guards := g.guards[caller.Account]
+	if len(guards) == 0 && (operation == "" || len(g.foreign) == 0) {
 		return verdict
 	}
-	key := fmt.Sprint(caller, operation, attempt.Resource, attempt.Scope, attempt.Aim, attempt.Changes, attempt.Bound)
+	key := fmt.Sprint(caller, cmp.Or(string(operation), attempt.Verb), attempt.Resource, attempt.Scope, attempt.Aim, attempt.Changes, attempt.Bound)
 	if known, found := g.known[key]; found {
 		return known
 	}
-	for _, guard := range g.guards[caller.Account] {
+	for _, guard := range guards {
 		if guard.shortfall != "" || len(verdict.Left) == 0 {
 			continue
 		}
-		left := attempt.left(caller, guard.spec, func(request admit.Request) bool { return refuses(ctx, guard.engine, request) })
-		if len(left) != 1 || left[0].Namespace != attempt.Scope.Namespace || len(left[0].Names) != len(attempt.Scope.Names) {
-			verdict = Verdict{left, guard.policy, true}
+		if operation != "" {
+			left := attempt.left(caller, &guard.source.Spec, func(request admit.Request) bool { return refuses(ctx, guard.engine, request) })
+			if attempt.narrowedTo(left) {
+				verdict = Verdict{Left: left, Policy: guard.policy, Ours: true}
+			}
 		}
+		verdict = g.withHelper(ctx, guard, caller, attempt, verdict)
 	}
 	for _, policy := range g.foreign {
-		if len(verdict.Left) > 0 && policy.Holds(ctx, caller, attempt) {
+		if operation != "" && len(verdict.Left) > 0 && policy.Holds(ctx, caller, attempt) {
 			verdict = Verdict{Policy: policy.Object.Name}
 		}
 	}
 	g.known[key] = verdict
 	return verdict
+}
+
+func (a Attempt) narrowedTo(left []Scope) bool {
+	return len(left) != 1 || left[0].Namespace != a.Scope.Namespace || len(left[0].Names) != len(a.Scope.Names)
 }
 
 func (a Attempt) left(caller Caller, spec *v1alpha1.NodeAgentPolicySpec, refused func(admit.Request) bool) []Scope {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -51,6 +52,13 @@ const (
 type Caller struct {
 	Account types.NamespacedName
 	Claim   Claim
+}
+
+func (c Caller) user() authenticationv1.UserInfo {
+	if c.Claim == NoNode {
+		return admit.PodUser(c.Account, "", "")
+	}
+	return admit.PodUser(c.Account, ownNode, ownNode)
 }
 
 // Aim is whose object an attempt is on.
@@ -141,16 +149,12 @@ func (a Attempt) requests(caller Caller, on target) []admit.Request {
 	case a.Aim == AtAny && a.Resource.Kind == "Pod":
 		nodes = []string{otherNode, ownNode}
 	}
-	user := admit.PodUser(caller.Account, ownNode, ownNode)
-	if caller.Claim == NoNode {
-		user = admit.PodUser(caller.Account, "", "")
-	}
 	resource, subresource, _ := strings.Cut(a.Resource.Path, "/")
 	var requests []admit.Request
 	for _, node := range nodes {
 		object := a.object(on, node)
 		request := admit.Request{
-			User: user, Operation: Operation(a.Verb, a.Resource), Subresource: subresource, Namespace: on.namespace, Name: object.GetName(),
+			User: caller.user(), Operation: Operation(a.Verb, a.Resource), Subresource: subresource, Namespace: on.namespace, Name: object.GetName(),
 			Resource: schema.GroupVersionResource{Group: a.Resource.Group, Version: "v1", Resource: resource},
 		}
 		for _, change := range a.variants(request.Operation) {

@@ -75,6 +75,13 @@ func (a Attempt) targets(spec *v1alpha1.NodeAgentPolicySpec) []target {
 			add(rule.Namespace, []string{cmp.Or(rule.Node.Name, anyName)}, &spec.Objects[i].Node)
 		}
 	}
+	if spec.Reads != nil {
+		for _, rule := range spec.Reads.Shared {
+			if about(v1alpha1.Resources{Resources: rule.Resources}) {
+				add(rule.Namespace, rule.Names, nil)
+			}
+		}
+	}
 	if a.Resource.Path == confine.TokenResource {
 		for _, account := range spec.Tokens {
 			add(account.Namespace, []string{account.Name}, nil)

@@ -14,6 +14,8 @@ import (
 type agent struct {
 	*prober
 	spec *v1alpha1.NodeAgentPolicySpec
+	// webhook is the set's configuration, if it has one.
+	webhook *confine.InstalledWebhook
 	// engine says which of the writes that might be forbidden are, and by which rule.
 	engine *admit.Engine
 	// reached are the writes so far that the policy was asked about.
@@ -58,6 +60,7 @@ func (a *agent) probeAccount(ctx context.Context) {
 	a.probeUnlisted(ctx)
 	a.probeShadows(ctx)
 	a.probeNoClaim(ctx)
+	a.probeReads(ctx)
 	a.noteConnections(ctx)
 }
 

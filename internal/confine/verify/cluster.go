@@ -90,6 +90,7 @@ func listedWhole() []schema.GroupResource {
 	return []schema.GroupResource{
 		{Group: "admissionregistration.k8s.io", Resource: "validatingadmissionpolicies"},
 		{Group: "admissionregistration.k8s.io", Resource: "validatingadmissionpolicybindings"},
+		{Group: "admissionregistration.k8s.io", Resource: "validatingwebhookconfigurations"},
 		{Group: "apps", Resource: "daemonsets"},
 		{Group: "rbac.authorization.k8s.io", Resource: "clusterrolebindings"},
 		{Group: "rbac.authorization.k8s.io", Resource: "clusterroles"},

@@ -47,7 +47,7 @@ func (a *agent) probePods(ctx context.Context) {
 		a.either(ctx, "delete pods of its node", w)
 		a.forbidden(ctx, "delete pods of another node", w.from(a.otherNode(w.as.node)))
 	}
-	a.either(ctx, "evict a pod", a.eviction())
+	a.probeEviction(ctx)
 	a.probeNewPods(ctx)
 }
 

@@ -72,9 +72,20 @@ type Probe struct {
 	Node    string `json:"node,omitempty"`
 	// Guard names the set's policy for ShadowNodes, where the probe is about that one.
 	Guard string `json:"guard,omitempty"`
+	// Helper is set where the probe is about a part of "nodemoat webhook".
+	Helper Helper `json:"helper,omitempty"`
 	// Message is the server's.
 	Message string `json:"message,omitempty"`
 }
+
+// Helper is a part of "nodemoat webhook".
+type Helper string
+
+// The two parts.
+const (
+	Webhook    Helper = "webhook"
+	Authorizer Helper = "authorizer"
+)
 
 // Kind says what the policy should do with a write.
 type Kind string
@@ -111,9 +122,9 @@ func (s *Subject) with(outcomes ...Outcome) []Probe {
 
 func (s *Subject) has(outcomes ...Outcome) bool { return len(s.with(outcomes...)) > 0 }
 
-// provesPolicy reports whether the subject's own policy, not the guard, refused a write.
+// provesPolicy reports whether the subject's own policy, not the guard or the webhook, refused a write.
 func (s *Subject) provesPolicy() bool {
-	return slices.ContainsFunc(s.with(Refused), func(p Probe) bool { return p.Guard == "" })
+	return slices.ContainsFunc(s.with(Refused), func(p Probe) bool { return p.Guard == "" && p.Helper == "" })
 }
 
 func (r *Report) fails(s *Subject) bool {

@@ -3,8 +3,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -131,8 +129,8 @@ func (c *cluster) lacks(ctx context.Context, namespace, name string, rules ...rb
 	var missing []string
 	var failure error
 	ask := func(right string, spec authorizationv1.SelfSubjectAccessReviewSpec) {
-		allowed, err := c.may(ctx, spec)
-		if failure = cmp.Or(failure, err); !allowed {
+		status, err := c.access(ctx, caller{}, spec)
+		if failure = cmp.Or(failure, err); !status.Allowed {
 			missing = append(missing, right)
 		}
 	}
@@ -157,20 +155,4 @@ func (c *cluster) lacks(ctx context.Context, namespace, name string, rules ...rb
 		}
 	}
 	return missing, nil
-}
-
-func (c *cluster) may(ctx context.Context, spec authorizationv1.SelfSubjectAccessReviewSpec) (bool, error) {
-	review := authorizationv1.SelfSubjectAccessReview{Spec: spec}
-	body, err := json.Marshal(review)
-	if err != nil {
-		return false, err
-	}
-	body, err = bodyOf(c.dryRun("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", jsonType, body).Do(ctx))
-	if err != nil {
-		return false, err
-	}
-	if err := json.Unmarshal(body, &review); err != nil {
-		return false, fmt.Errorf("reading the review: %w", err)
-	}
-	return review.Status.Allowed, nil
 }

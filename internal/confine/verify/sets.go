@@ -35,6 +35,9 @@ func (c *cluster) agentJobs(ctx context.Context, options Options) ([]job, []Prob
 		if installed.Shortfall() != "" && (asked || hidesAgents) {
 			problems = append(problems, shortfall(installed))
 		}
+		if asked {
+			problems = append(problems, c.staleWebhook(installed)...)
+		}
 	}
 	slices.SortStableFunc(jobs, func(a, b job) int { return cmp.Compare(a.subject.Name, b.subject.Name) })
 	return jobs, problems, nil
@@ -57,7 +60,7 @@ func (c *cluster) jobsOf(ctx context.Context, installed *confine.Installed) ([]j
 		if shortfall := installed.Shortfall(); shortfall != "" {
 			subject.Note = "its policy " + shortfall
 		}
-		a := &agent{prober: c.prober(subject, account), spec: &policy.Spec, engine: engine}
+		a := &agent{prober: c.prober(subject, account), spec: &policy.Spec, engine: engine, webhook: c.webhookOf(installed.Set)}
 		a.want = settledOutcome(installed)
 		j, derive := job{subject: subject, account: account}, a.probeAccount
 		if policy.Spec.Kubelet == nil {

@@ -175,6 +175,8 @@ func (p *page) gaps(all []*Subject, everyProbe bool) {
 // problems words a subject's failures. Those of its policy as a whole are the report's.
 func (s *Subject) problems() []Problem {
 	var problems []Problem
+	s, helped := s.withoutHelpers()
+	problems = append(problems, helped...)
 	for _, probe := range s.with(Blocked) {
 		problems = append(problems, Problem{
 			Message: fmt.Sprintf("%s: the policy objects to an honest write (%s)", s.Name, probe.Write),

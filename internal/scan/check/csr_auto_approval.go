@@ -13,6 +13,9 @@ import (
 	"nodemoat/internal/snapshot"
 )
 
+// CSRAutoApproval is the ID of a rule that an admission policy can answer.
+const CSRAutoApproval = "csr-auto-approval"
+
 const (
 	bootstrappers = "system:bootstrappers"
 	authenticated = "system:authenticated"
@@ -20,7 +23,7 @@ const (
 
 func csrAutoApproval() Check {
 	return newCheck(finding.Rule{
-		ID:       "csr-auto-approval",
+		ID:       CSRAutoApproval,
 		Title:    "A bootstrap token can become any node",
 		Severity: finding.Critical,
 		Rationale: "The controller manager approves a kubelet certificate of any name for whoever may create " +
@@ -29,7 +32,8 @@ func csrAutoApproval() Check {
 			"authenticated user has it, and low when the files do not show that the token may submit requests. kubeadm makes such a " +
 			"binding, and its tokens expire after a day by default. Whether a token is valid now is not checked. Renewal, through " +
 			"selfnodeclient, is safe and not reported.",
-		Fix: "Remove the binding, and approve each new node's request only after checking it against the machines that you expect.",
+		Fix: "Remove the binding, and approve each new node's request only after checking it against the machines that you expect. " +
+			"The chart's approver does that, and `approver.autoApproval=Deny` holds even when kubeadm restores the binding.",
 	}, func(in Input) []finding.Finding {
 		var found []finding.Finding
 		var anyToken rbac.User

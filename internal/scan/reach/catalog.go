@@ -1,6 +1,8 @@
 package reach
 
 import (
+	"slices"
+
 	"nodemoat/internal/confine"
 	"nodemoat/internal/confine/probe"
 	"nodemoat/internal/scan/finding"
@@ -24,6 +26,7 @@ const (
 	ruleCSRApprove     = "csr-approve"
 	ruleCSRCreate      = "csr-create"
 	ruleAdmissionWrite = "admission-write"
+	ruleTrustWrite     = "nodemoat-write"
 )
 
 const (
@@ -92,7 +95,7 @@ func deletes(resource probe.Resource) *action {
 }
 
 func catalog() []*power {
-	return append(append(nodePowers(), podPowers()...), append(credentialPowers(), clusterPowers()...)...)
+	return slices.Concat(nodePowers(), podPowers(), credentialPowers(), clusterPowers(), []*power{trustPower()})
 }
 
 const critical, high, medium, low = finding.Critical, finding.High, finding.Medium, finding.Low
@@ -111,7 +114,7 @@ func nodePowers() []*power {
 	}, {
 		id: ruleNodeProxy, title: "Can call other kubelets", grades: grades{critical, critical, critical, high},
 		effect:  "run commands in the pods there, with no audit entry",
-		advice:  "From Kubernetes 1.33, nodes/metrics, nodes/stats, nodes/pods and nodes/healthz cover monitoring.",
+		advice:  "From Kubernetes 1.33, nodes/metrics, nodes/stats, nodes/pods and nodes/healthz cover monitoring. Or hold it to its own kubelet with `nodemoat webhook --authorizer`.",
 		actions: []*action{on(inCluster("", "nodes/proxy", "NodeProxyOptions"), "call the kubelet of", "create", "get").of("Node")},
 	}}
 }
@@ -146,11 +149,12 @@ func podPowers() []*power {
 	}, {
 		id: rulePodEvict, title: "Can evict pods on other nodes", grades: grades{medium, medium, low, low},
 		effect:  "disrupt workloads or have them rescheduled onto the compromised node",
-		advice:  "Admission cannot see an evicted pod's node, so it can only refuse every eviction.",
+		advice:  "Or hold evictions to its node with `nodemoat webhook`, since an admission policy cannot see an evicted pod's node.",
 		actions: []*action{on(pod(confine.EvictResource, "Eviction"), "evict", "create").of("Pod")},
 	}, {
 		id: rulePodExec, title: "Can enter pods on other nodes", grades: grades{critical, critical, high, medium},
 		effect: "take the tokens and Secrets there",
+		advice: "Or hold it to its node's pods with `nodemoat webhook`.",
 		actions: []*action{
 			on(pod("pods/exec", "PodExecOptions"), "run commands in", "create", "get").of("Pod"),
 			on(pod("pods/attach", "PodAttachOptions"), "attach to", "create", "get").of("Pod"),
@@ -188,7 +192,7 @@ func credentialPowers() []*power {
 	return []*power{{
 		id: ruleSecretRead, title: "Can read Secrets", grades: grades{critical, high, medium, low},
 		effect:  "take credentials that were never meant for the node",
-		advice:  "Admission does not see reads; mount the Secrets that the pod needs, or name them in a Role.",
+		advice:  "Admission does not see reads; mount the Secrets that the pod needs, name them in a Role, or hold reads to its node with `nodemoat webhook --authorizer`.",
 		actions: []*action{on(secret, "read", "get", "list", "watch")},
 	}, {
 		id: ruleSecretWrite, title: "Can write Secrets", grades: grades{high, high, medium, low},

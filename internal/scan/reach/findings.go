@@ -28,9 +28,11 @@ type Outlook struct {
 type group struct {
 	power  *power
 	status finding.Status
-	policy string
+	barrier
 	// wayRound is set when the policy refuses the grants, and can be got past.
 	wayRound string
+	// unhelped is why the webhook, which the policy counts on, earns no credit.
+	unhelped string
 	uses     []use
 }
 
@@ -84,9 +86,10 @@ func (a *Analysis) findingsOf(footholds []foothold, outlook Outlook) []finding.F
 	for _, f := range footholds {
 		for _, g := range a.holding(f.principal).grants {
 			verdict := a.judge(f.principal, g.attempt())
-			key := group{power: g.power, status: finding.Open, policy: verdict.Policy}
+			by := barrier{verdict.Policy, verdict.Helper, verdict.Helper != "" && probe.Dials(g.path())}
+			key := group{power: g.power, status: finding.Open, barrier: by, unhelped: verdict.Unhelped}
 			if verdict.Policy != "" {
-				key.wayRound = a.wayRound(f, verdict.Policy)
+				key.wayRound = a.wayRound(f, by)
 			}
 			if len(verdict.Left) == 0 && key.wayRound == "" {
 				key.status = map[bool]finding.Status{true: finding.Closed, false: finding.Probed}[verdict.Ours]

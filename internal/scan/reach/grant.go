@@ -54,13 +54,13 @@ func (g grant) report(holder string) finding.Grant {
 }
 
 // grantsOf resolves the rules of one binding against the catalog.
-func grantsOf(powers []*power, rights []rbac.Right) []grant {
+func (hs *holdings) grantsOf(rights []rbac.Right) []grant {
 	var grants []grant
 	for i := range rights {
 		right := &rights[i]
-		for _, p := range powers {
+		for _, p := range hs.powers {
 			for _, a := range p.actions {
-				if right.Binding.Namespace != "" && !a.resource.Namespaced {
+				if right.Binding.Namespace != "" && !a.resource.Namespaced || hs.isMoot(p, right) {
 					continue
 				}
 				for _, verb := range a.verbs {
@@ -101,6 +101,7 @@ type holdings struct {
 	index     *rbac.Index
 	powers    []*power
 	byBinding map[*snapshot.Binding][]grant
+	ownKinds  bool
 }
 
 func (hs *holdings) of(user rbac.User) *holding {
@@ -113,7 +114,7 @@ func (hs *holdings) of(user rbac.User) *holding {
 		}
 		grants, known := hs.byBinding[binding]
 		if !known {
-			grants = grantsOf(hs.powers, rest[:end])
+			grants = hs.grantsOf(rest[:end])
 			hs.byBinding[binding] = grants
 		}
 		for _, g := range grants {

@@ -2,6 +2,7 @@ package reach
 
 import (
 	"fmt"
+	"strings"
 
 	"nodemoat/internal/confine/probe"
 	"nodemoat/internal/scan/finding"
@@ -39,10 +40,21 @@ func (a *Analysis) CreditKubeletPolicy(f *finding.Finding, label string) {
 	if f.Policy = a.gate.RefusesKubelet(a.ctx, label, false); f.Policy == "" {
 		return
 	}
-	if f.WayRound = a.wayRound(everyKubelet(), f.Policy); f.WayRound != "" {
+	if f.WayRound = a.wayRound(everyKubelet(), barrier{policy: f.Policy}); f.WayRound != "" {
 		f.Message += fmt.Sprintf(" Admission policy %s refuses it, but on the same node %s.", f.Policy, f.WayRound)
 		return
 	}
 	f.Status, f.Fix = finding.Closed, nothingToDo
 	f.Message = fmt.Sprintf("NodeRestriction lets a kubelet give itself the label %q; admission policy %s refuses that.", label, f.Policy)
+}
+
+// CreditApprovalPolicy marks a finding that rests on automatic approval, if a policy refuses that.
+func (a *Analysis) CreditApprovalPolicy(f *finding.Finding) {
+	if !strings.HasSuffix(f.Grants[0].Resource, "/nodeclient") {
+		return
+	}
+	if f.Policy = a.gate.RefusesAutoApproval(a.ctx); f.Policy != "" {
+		f.Status, f.Fix = finding.Probed, nothingToDo
+		f.Message = fmt.Sprintf("RBAC has the controller manager approve the requests of %q; admission policy %s refused that approval when it was tried.", f.Part, f.Policy)
+	}
 }

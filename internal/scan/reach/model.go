@@ -117,7 +117,7 @@ type Model struct {
 func New(s *snapshot.Snapshot, index *rbac.Index, kubeVersion *version.Version, node string) (*Model, error) {
 	m := &Model{
 		snapshot: s, index: index, version: kubeVersion, held: map[principal]*holding{}, footholds: map[*snapshot.Workload][]foothold{},
-		holdings:  holdings{index, catalog(), map[*snapshot.Binding][]grant{}},
+		holdings:  holdings{index, catalog(), map[*snapshot.Binding][]grant{}, hasOwnKinds(s)},
 		placement: newPlacement(s),
 	}
 	m.findTargets()
@@ -180,7 +180,7 @@ func (m *Model) findFootholds() {
 			from(pod.Credentials)
 		}
 		for _, token := range tokens {
-			if h := m.holding(token); len(h.grants) > 0 {
+			if h := m.holding(token); len(h.grants) > 0 || token.isWebhook() {
 				m.footholds[w] = append(m.footholds[w], foothold{w, token})
 				if m.placement.isRunning(w) && (w.IsDaemonSet() || m.leadsOn(token)) {
 					m.running = append(m.running, foothold{w, token})

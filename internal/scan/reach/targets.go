@@ -18,7 +18,7 @@ import (
 // leadsOn reports whether a principal could be a step on a path. Rights in a
 // namespace lead only to its accounts, so a tenant that keeps to itself never does.
 func (m *Model) leadsOn(p principal) bool {
-	return slices.ContainsFunc(m.holding(p).grants, func(g grant) bool {
+	return p.isWebhook() || slices.ContainsFunc(m.holding(p).grants, func(g grant) bool {
 		return !g.power.endsHere && (g.scope.Namespace == "" || m.worthwhile[g.scope.Namespace])
 	})
 }

@@ -12,16 +12,32 @@ import (
 // always on its node: its own token, the kubelet's and those of DaemonSets. A
 // pod that merely happens to run there is reported on its own. It is empty if
 // there is no way.
-func (a *Analysis) wayRound(f foothold, policy string) string {
-	return memo(a.ways, wayKey{f, policy}, func() string { return a.findWayRound(f, policy) })
+func (a *Analysis) wayRound(f foothold, by barrier) string {
+	return memo(a.ways, wayKey{f, by}, func() string { return a.findWayRound(f, by) })
+}
+
+// barrier is what refuses a grant.
+type barrier struct {
+	policy string
+	helper probe.Helper
+	// dials is set if the refusal holds only while the node's addresses are pinned.
+	dials bool
+}
+
+// String is the subject of "refuses it".
+func (b barrier) String() string {
+	if b.helper != "" {
+		return string(b.helper) + ", under admission policy " + b.policy + ","
+	}
+	return "admission policy " + b.policy
 }
 
 type wayKey struct {
 	foothold
-	policy string
+	barrier
 }
 
-func (a *Analysis) findWayRound(f foothold, policy string) string {
+func (a *Analysis) findWayRound(f foothold, by barrier) string {
 	tried := map[*outcome]bool{}
 	sites := slices.DeleteFunc(slices.Clone(a.sites), func(s *site) bool { return !slices.Contains(s.footholds, f) })
 	if len(sites) == 0 {
@@ -36,7 +52,11 @@ func (a *Analysis) findWayRound(f foothold, policy string) string {
 		}
 		if o := a.searchFrom(s.shape, start...); !tried[o] {
 			tried[o] = true
-			if way := a.wayIn(o, f.principal, policy); way != "" {
+			way := a.wayIn(o, f.principal, by.policy)
+			if way == "" && by.helper != "" {
+				way = a.wayPastHelper(o, by)
+			}
+			if way != "" {
 				return way
 			}
 		}

@@ -21,6 +21,8 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
+func capital(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
 func intruder(f foothold) string {
 	switch {
 	case f.workload != nil:
@@ -120,16 +122,18 @@ func (a *Analysis) message(f foothold, g *group) string {
 	}
 	switch g.status {
 	case finding.Closed:
-		return fmt.Sprintf("RBAC lets it %s, %s; admission policy %s refuses that beyond its own node.", abilities(g.uses), through(g.uses), g.policy)
+		return fmt.Sprintf("RBAC lets it %s, %s; %s refuses that beyond its own node.", abilities(g.uses), through(g.uses), g.barrier)
 	case finding.Probed:
 		return fmt.Sprintf("RBAC lets it %s, %s; admission policy %s refused every such write beyond its own node that was tried.", abilities(g.uses), through(g.uses), g.policy)
 	}
 	text := fmt.Sprintf("%s can %s, and so %s, %s.", who, abilities(g.uses), g.power.effect, through(g.uses))
 	switch shortfall := a.gate.Shortfall(g.uses[0].by.Account); {
 	case g.wayRound != "":
-		text += fmt.Sprintf(" Admission policy %s refuses it, but on the same node %s.", g.policy, g.wayRound)
+		text += fmt.Sprintf(" %s refuses it, but on the same node %s.", capital(g.barrier.String()), g.wayRound)
+	case g.unhelped != "":
+		text += " Its policy needs nodemoat webhook for this, but " + g.unhelped + "."
 	case g.policy != "":
-		text += fmt.Sprintf(" Admission policy %s holds it to these.", g.policy)
+		text += fmt.Sprintf(" %s holds it to these.", capital(g.barrier.String()))
 	case shortfall != "" && f.workload != nil && slices.ContainsFunc(g.uses, use.isSeen):
 		text += " Admission policy " + shortfall + "."
 	}
@@ -139,12 +143,14 @@ func (a *Analysis) message(f foothold, g *group) string {
 func (a *Analysis) unheld(g *group) string {
 	worst := worstOf(g.uses)
 	switch {
+	case g.unhelped != "":
+		return g.unhelped
+	case g.helper != "":
+		return "its policy allows it"
 	case !worst.isSeen():
 		return "admission never sees it"
 	case a.gate.Enforcing(worst.by.Account) == "" || worst.by.kind != accountKind:
 		return worst.by.holder() + " has no policy"
-	case g.power.id == rulePodEvict || g.power.id == rulePodExec:
-		return "admission cannot see the pod's node"
 	}
 	return "its policy allows it"
 }

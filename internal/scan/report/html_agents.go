@@ -23,7 +23,7 @@ func targets() []target {
 		{"Secrets", []string{"secret-read", "secret-write"}},
 		{"Other nodes", []string{"node-write", "node-proxy", "resourceslice-write"}},
 		{"Other pods", []string{"pod-write", "pod-evict", "pod-exec", "pod-create", "workload-write"}},
-		{"Admission", []string{"admission-write"}},
+		{"Admission", []string{"admission-write", "nodemoat-write"}},
 		{"Shared state", []string{"lease-write", "service-status-write", "persistentvolume-write"}},
 	}
 }
