@@ -36,7 +36,7 @@ const (
 // itself, so that a script which only mentions one passes.
 var (
 	keyPatterns = patterns(
-		`PRIVATE KEY( BLOCK)?-----?(\s|\\+[rn]|["',]|[A-Z][A-Za-z-]+: [^\n\\]*)*[A-Za-z0-9+/]{24}`,
+		`PRIVATE KEY( BLOCK)?-----?((\s|\\+[rn]|[A-Z][A-Za-z-]+: [^\n\\]*)*|(\s|\\+[rn]|["',])*[Mb])[A-Za-z0-9+/]{24}`,
 		`Private-Lines: \d+\s`, // PuTTY
 		`openssh-key-v1\x00`,
 		`AGE-SECRET-KEY-1[0-9A-Z]{58}`,
@@ -66,6 +66,7 @@ type search struct{ budget int }
 func (s *search) inField(pointer jsontext.Pointer, text string, layer int) finding {
 	// Ignition matches the keys of a nested config in any case.
 	name := strings.ToLower(string(pointer))
+	s.budget -= len(name)
 	switch {
 	case strings.HasSuffix(name, "/passwordhash") && !isLocked(text):
 		return passwordHash
@@ -97,8 +98,10 @@ func (s *search) in(data []byte, layer int) finding {
 			return s.in(plain, layer+1)
 		}
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) && jsontext.Value(data).IsValid(lenient()) {
-		return s.inJSON(data, layer)
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		if found := s.inJSON(data, layer); found != "" || jsontext.Value(data).IsValid(lenient()) {
+			return found
+		}
 	}
 	if found := inPlain(data); found != "" {
 		return found
@@ -160,7 +163,7 @@ func lenient() jsontext.Options {
 	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
-// jsonStrings yields the string values of a valid JSON document, each with its place.
+// jsonStrings yields the string values of a JSON document as far as it is valid, each with its place.
 func jsonStrings(data []byte) iter.Seq2[jsontext.Pointer, string] {
 	return func(yield func(jsontext.Pointer, string) bool) {
 		decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient())
@@ -200,7 +203,7 @@ func base64Runs(data []byte) iter.Seq[[]byte] {
 			switch {
 			case 'A' <= c && c <= 'Z' || 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '+' || c == '/':
 				run, wrapping, width = append(run, c), false, width+1
-			case (c == '\n' || c == '\r') && width >= minBase64, wrapping && (c == '\n' || c == ' ' || c == '\t'):
+			case (c == '\n' || c == '\r') && width >= minBase64 && width%4 == 0, wrapping && (c == '\n' || c == ' ' || c == '\t'):
 				wrapping, width = true, 0
 			default:
 				if wrapping, width = false, 0; !flush() {
