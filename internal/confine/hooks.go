@@ -40,7 +40,7 @@ const (
 const (
 	RuleNoPolicy    = "no-policy"
 	RuleUndecided   = "undecided"
-	RuleQuarantined = "quarantined"
+	RuleQuarantined = "quarantine"
 )
 
 // AuthorizerPrefix starts the reason of the authorizer's denials.
@@ -52,7 +52,7 @@ const AuthorizerPrefix = "nodemoat: "
 func WebhookRule(message string) string {
 	_, reason, found := strings.Cut(message, ".webhook."+v1alpha1.Group+`" denied the request: `)
 	if !found {
-		_, reason, _ = strings.Cut(message, AuthorizerPrefix)
+		_, reason, _ = strings.Cut(": "+message, ": "+AuthorizerPrefix)
 	}
 	rule, _, _ := strings.Cut(reason, ": ")
 	if !slices.Contains([]string{RuleOwnNode, RuleNoNodeClaim, RuleNoPolicy, RuleUndecided, RuleQuarantined}, rule) {
@@ -199,8 +199,8 @@ func ReadWebhook(config *admissionv1.ValidatingWebhookConfiguration) *InstalledW
 	return w
 }
 
-// sameHook passes over the CA, and what only says how long to wait: with either
-// wrong, the server still refuses the confined.
+// sameHook passes over the CA and the timeout, since with either wrong the server
+// still refuses the confined, and over the match policy, since pods have one version.
 func sameHook(compiled, installed admissionv1.ValidatingWebhook) bool {
 	defaulted := func(h *admissionv1.ValidatingWebhook) *admissionv1.ValidatingWebhook {
 		h.ClientConfig.CABundle, h.TimeoutSeconds, h.MatchPolicy = nil, nil, nil

@@ -62,7 +62,7 @@ func readQuestion(spec *authorizationv1.SubjectAccessReviewSpec, confined bool) 
 
 func (c *cluster) judgeRead(ctx context.Context, q question, selector *authorizationv1.FieldSelectorAttributes) *objection {
 	if c.quarantines.has(q.callerNode()) {
-		return q.object(v1alpha1.ModeDeny, confine.RuleQuarantined, q.User.Username, "the node is quarantined")
+		return q.object(v1alpha1.ModeDeny, confine.RuleQuarantined, q.User.Username, "the node is quarantined, so its kubelet and tokens may read nothing")
 	}
 	if q.confined && !c.quarantines.known() {
 		return q.object(v1alpha1.ModeDeny, confine.RuleNoPolicy, q.User.Username, notRead)

@@ -26,7 +26,7 @@ policy:
 cases:
 - {setting: queueMode, is: "true", notConfinable: "in queue mode it drains whichever node a message names"}
 leavesOpen: >-
-  A node can evict any pod, since admission cannot see an evicted pod's node, and create events. In queue mode it is not confinable.
+  Without `nodemoat webhook`, a node can evict any pod. It can create events. In queue mode it is not confinable.
 ---
 writes:
 - {does: cordons, send: strategic-patch, to: nodes, change: {spec: {unschedulable: true}}}

@@ -20,7 +20,7 @@ policy:
   shared:
   - {group: apps, resources: [daemonsets], namespace: "{lockNamespace}", names: ["{lockName}"], annotations: ["{lockKey}"]}
 leavesOpen: >-
-  A node can evict any pod, since admission cannot see an evicted pod's node. It can hold or break the reboot lock.
+  Without `nodemoat webhook`, a node can evict any pod. It can hold or break the reboot lock.
 ---
 writes:
 - does: takes the lock
