@@ -12,6 +12,7 @@ defines "nodemoat.role.NAME" as YAML with these keys, all optional:
     labels:        true of each label key k that it may change
     annotations:   likewise
     taints:        true of each taint t
+    create:        true if it may create Nodes, for which oldObject is null
     addresses:     true if it may change status.addresses
 
 Names do not depend on the release, since a cluster has room for only one.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -25,7 +26,7 @@ import (
 type Facts struct {
 	enroll.Standing
 	Name string
-	// ClientRequests ask for the node's name. ServingRequests come from its kubelet.
+	// ClientRequests ask for its first certificate. ServingRequests come from its kubelet.
 	ClientRequests, ServingRequests []certificatesv1.CertificateSigningRequest
 	// Configs select the identity.
 	Configs []v1alpha1.NodeConfig
@@ -64,10 +65,14 @@ func Gather(ctx context.Context, c client.Reader, namespace, name string, now ti
 	return f, nil
 }
 
-func (f *Facts) readRequests(ctx context.Context, c client.Reader) (err error) {
-	if f.ClientRequests, err = enroll.RequestsFor(ctx, c, certificatesv1.KubeAPIServerClientKubeletSignerName, f.Name); err != nil {
+func (f *Facts) readRequests(ctx context.Context, c client.Reader) error {
+	first, err := enroll.RequestsFor(ctx, c, certificatesv1.KubeAPIServerClientKubeletSignerName, f.Name)
+	if err != nil {
 		return err
 	}
+	f.ClientRequests = slices.DeleteFunc(first, func(csr certificatesv1.CertificateSigningRequest) bool {
+		return strings.HasPrefix(csr.Spec.Username, admit.KubeletPrefix)
+	})
 	serving, err := enroll.RequestsFor(ctx, c, certificatesv1.KubeletServingSignerName, f.Name)
 	f.ServingRequests = slices.DeleteFunc(serving, func(csr certificatesv1.CertificateSigningRequest) bool {
 		return csr.Spec.Username != admit.KubeletPrefix+f.Name

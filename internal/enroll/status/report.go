@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -55,23 +57,15 @@ func (s Step) holdsUp() bool { return s.State == Waiting || s.State == Stuck }
 func (r *Report) WriteText(out io.Writer, now time.Time) error {
 	var page bytes.Buffer
 	verdict := r.Node + " has joined."
-	var next []string
-	for _, step := range r.Steps {
-		if step.holdsUp() && next == nil {
-			verdict = fmt.Sprintf("%s is %s at the step %q.", r.Node, step.State, step.Name)
-		}
-		if step.holdsUp() {
-			next = append(next, step.Next)
-		}
+	first := slices.IndexFunc(r.Steps, Step.holdsUp)
+	if first >= 0 {
+		verdict = fmt.Sprintf("%s is %s at the step %q.", r.Node, r.Steps[first].State, r.Steps[first].Name)
 	}
 	table := tabwriter.NewWriter(&page, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s\n\n", verdict)
 	for _, step := range r.Steps {
-		if step.Message == "" {
-			fmt.Fprintf(table, "  %s\t%s\n", step.State, step.Name)
-		} else {
-			fmt.Fprintf(table, "  %s\t%s\t%s\n", step.State, step.Name, prose.Printable(step.Message))
-		}
+		line := fmt.Sprintf("  %-7s  %-19s  %s", step.State, step.Name, prose.Printable(step.Message))
+		fmt.Fprintln(table, strings.TrimRight(line, " "))
 	}
 	if len(r.Events) > 0 {
 		fmt.Fprintln(table, "\nLatest events:")
@@ -82,8 +76,8 @@ func (r *Report) WriteText(out io.Writer, now time.Time) error {
 	for _, unknown := range r.Unknowns {
 		fmt.Fprintf(table, "\nNot seen: %s\n", prose.Printable(unknown))
 	}
-	for _, advice := range next {
-		fmt.Fprintf(table, "\nNext: %s\n", prose.Printable(advice))
+	if first >= 0 {
+		fmt.Fprintf(table, "\nNext: %s\n", prose.Printable(r.Steps[first].Next))
 	}
 	// A buffer takes every write.
 	_ = table.Flush()

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nodemoat/internal/cli"
+	"nodemoat/internal/enroll/status"
+	"nodemoat/internal/testcluster"
+	"nodemoat/internal/testcluster/testchart"
+	"nodemoat/internal/testcluster/testwebhook"
+)
+
+// inBackground runs a command until it ends, stop is called or the test ends.
+func inBackground(t *testing.T, args ...string) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { cli.Run(ctx, args, cli.Env{Out: io.Discard, Err: io.Discard, Now: time.Now}) })
+	stop = func() { cancel(); running.Wait() }
+	t.Cleanup(stop)
+	return stop
+}
+
+// The join server and the approver run as an administrator here, and the controller
+// manager approves whatever an administrator asks for.
+func TestStatusFollowsAMachineThatIsReprovisioned(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, testcluster.WithControllers("csrsigning", "csrapproving"))
+	c := verifyCluster{cluster, cluster.Kubeconfig(t, cluster.Config)}
+	run := func(args ...string) outcome { return nodemoat(t, "", append(args, "--kubeconfig", c.kubeconfig)...) }
+	says := func(code int, wanted ...string) {
+		t.Helper()
+		c.Eventually(t, func() error {
+			got := run("status", "worker-7")
+			for _, want := range wanted {
+				if got.code != code || !strings.Contains(got.stdout+got.stderr, want) {
+					return fmt.Errorf("want %q and exit code %d, got %d:\n%s%s", want, code, got.code, got.stdout, got.stderr)
+				}
+			}
+			t.Log("\n" + got.stdout)
+			return nil
+		})
+	}
+	says(2, "install nodemoat's CustomResourceDefinitions")
+	testchart.Install(t, cluster)
+	says(1, "No NodeIdentity has this name")
+	verifySays(t, run("reprovision", "worker-7").exits(t, 2).stderr, `no NodeIdentity "worker-7"`)
+
+	const identity = `{apiVersion: nodemoat.internal/v1alpha1, kind: NodeIdentity, metadata: {name: worker-7}, spec: {addresses: [{type: InternalIP, address: 127.0.0.1}], %s}}`
+	const config = `{apiVersion: nodemoat.internal/v1alpha1, kind: NodeConfig, metadata: {name: keys}, spec: {secretRef: {name: keys}}}`
+	c.Apply(t, "---\n"+fmt.Sprintf(identity, "tokens: [{sha256: '"+strings.Repeat("0", 64)+"'}]")+"\n---\n"+config)
+	says(1, "No approver is running")
+	verifySays(t, run("reprovision", "worker-7").exits(t, 0).stderr, "Nothing to do")
+	inBackground(t, "controller", "--roles", "approver", "--kubeconfig", c.kubeconfig)
+	says(1, "Nothing has been heard", "nodemoat pointer")
+
+	keys, address := testwebhook.NewKeys(t), testwebhook.SpareAddress(t)
+	inBackground(t, "serve", "--listen", address, "--tls-cert", keys.Cert, "--tls-key", keys.Key, "--ca-file", keys.CA, "--binary", keys.CA, "--kubeconfig", c.kubeconfig)
+	join := func(root string) (stop func()) {
+		return inBackground(t, "join", "--server", "https://"+address, "--ca-file", keys.CA, "--root", root)
+	}
+	first := t.TempDir()
+	join(first)
+	says(1, `stuck at the step "enrollment"`, "the identity has its own tokens")
+	c.Apply(t, "---\n"+fmt.Sprintf(identity, "tokens: []"))
+	says(1, `stuck at the step "config"`, "NodeConfig keys is not valid", "by address")
+	c.kubectl(t, "", "create", "secret", "generic", "keys", "-n", testchart.Namespace,
+		`--from-literal=config.ign={"ignition": {"version": "3.3.0"}, "storage": {"files": [{"path": "/etc/key", "contents": {"source": "data:,secret"}}]}}`)
+	says(1, `waiting at the step "kubelet"`, "It applied its configs")
+
+	report := func(ready corev1.ConditionStatus) {
+		t.Helper()
+		c.kubectl(t, "", "patch", "node", "worker-7", "--subresource=status", "-p", fmt.Sprintf(
+			`{"status": {"conditions": [{"type": "Ready", "status": %q, "message": "no network plugin", "lastHeartbeatTime": "2020-01-01T00:00:00Z"}]}}`, ready))
+	}
+	report(corev1.ConditionFalse)
+	says(1, "It is not Ready: no network plugin")
+	report(corev1.ConditionTrue)
+	says(0, "worker-7 has joined.")
+	var joined status.Report
+	if err := json.Unmarshal([]byte(run("status", "worker-7", "-o", "json").exits(t, 0).stdout), &joined); err != nil || !joined.Joined || len(joined.Steps) != 6 {
+		t.Errorf("got %+v, %v", joined, err)
+	}
+	verifySays(t, run("reprovision", "worker-7").exits(t, 2).stderr, "is Ready", "--force")
+
+	// The machine is installed afresh.
+	report(corev1.ConditionUnknown)
+	second := t.TempDir()
+	join(second)
+	says(1, "A machine asks to join", "nodemoat reprovision worker-7")
+	verifySays(t, run("reprovision", "worker-7", "--dry-run").exits(t, 0).stdout, "deleted Node worker-7 (dry run)")
+	old, err := c.Client.CoreV1().Nodes().Get(t.Context(), "worker-7", metav1.GetOptions{})
+	chartMust(t, err)
+	if _, err := os.Stat(filepath.Join(second, "etc/key")); err == nil {
+		t.Error("the new machine has the secret before it was let in")
+	}
+	done := run("reprovision", "worker-7").exits(t, 0)
+	verifySays(t, done.stdout+done.stderr, "deleted Node worker-7", "cleared the enrolment", "cannot revoke the old certificate")
+	says(1, `waiting at the step "kubelet"`)
+	if fresh, err := c.Client.CoreV1().Nodes().Get(t.Context(), "worker-7", metav1.GetOptions{}); apierrors.IsNotFound(err) || fresh.UID == old.UID {
+		t.Errorf("there is no new Node: %v", err)
+	}
+	if secret, err := os.ReadFile(filepath.Join(second, "etc/key")); string(secret) != "secret" {
+		t.Errorf("the new machine has %q, %v", secret, err)
+	}
+
+	c.Apply(t, "---\n{apiVersion: nodemoat.internal/v1alpha1, kind: Quarantine, metadata: {name: worker-7}}")
+	says(1, "The node is quarantined", "--lift")
+}
