@@ -112,16 +112,7 @@ func (w world) allocation(t *testing.T) {
 
 	w.lift(t, "alloc-bad")
 	w.awaitRules(t, "alloc")
-	// The scheduler of 1.34 does not try again when a rule goes, but does when the node changes.
-	round := 0
-	w.Eventually(t, func() error {
-		round++
-		w.publish(t, "alloc-nudge", "alloc-bad", fmt.Sprint("p", round))
-		if state := w.state(t, "alloc", pod); state != scheduled {
-			return fmt.Errorf("the pod is %s", state)
-		}
-		return nil
-	})
+	w.awaitPod(t, "alloc", pod, scheduled)
 }
 
 func (w world) budgets(t *testing.T) {
@@ -175,14 +166,15 @@ func (w world) tolerations(t *testing.T) {
 }
 
 func (w world) laterPools(t *testing.T) {
-	w.quarantine(t, "later-bad", v1alpha1.PodsKeep)
-	w.awaitCondition(t, "later-bad", metav1.ConditionTrue, "NoDevices", "")
-	first := w.publish(t, "later", "later-bad", "first")
+	node := strings.Repeat("later.", 38) + "bad"
+	w.quarantine(t, node, v1alpha1.PodsKeep)
+	w.awaitCondition(t, node, metav1.ConditionTrue, "NoDevices", "")
+	first := w.publish(t, "later", node, "first")
 	w.awaitRules(t, "later", "first:NoSchedule")
 	w.withdraw(t, first)
-	w.publish(t, "later", "later-bad", "second")
+	w.publish(t, "later", node, "second")
 	for _, rule := range w.awaitRules(t, "later", "first:NoSchedule", "second:NoSchedule") {
-		if owners := rule.GetOwnerReferences(); len(owners) != 1 || owners[0].Name != "later-bad" {
+		if owners := rule.GetOwnerReferences(); len(owners) != 1 || owners[0].Name != node {
 			t.Errorf("the owners are %v", owners)
 		}
 		if fmt.Sprint(rule.Object["spec"].(map[string]any)["deviceSelector"]) == "map[driver:later pool:second]" {

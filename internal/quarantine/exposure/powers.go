@@ -14,7 +14,7 @@ const anything = "*"
 // power is a kind of reach, with the requests that give it.
 type power struct {
 	name v1alpha1.Power
-	// words follow "can", and take the scopes.
+	// words follow "can".
 	words string
 	// unheld is set if admission never sees it, so that a quarantine cannot stop it.
 	unheld   bool
@@ -43,6 +43,9 @@ func powers() []power {
 		{v1alpha1.PowerImpersonate, "leave the quarantine by impersonating", true, []requests{
 			{"impersonate", "", "users", false, nil},
 			{"impersonate", "", "serviceaccounts", true, nil},
+			{"impersonate:user-info", "authentication.k8s.io", "users", false, nil},
+			{"impersonate:serviceaccount", "authentication.k8s.io", "serviceaccounts", true, nil},
+			{"impersonate:arbitrary-node", "authentication.k8s.io", "nodes", false, others},
 		}},
 		{v1alpha1.PowerCallKubelets, "run commands through kubelets", true, []requests{{"get create", "", "nodes/proxy", false, others}}},
 		// The answer to a patch holds the data.

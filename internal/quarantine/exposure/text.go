@@ -72,7 +72,7 @@ func (t *text) exposure(e *v1alpha1.Exposure) {
 		t.line("  %s/%s %s a token of %s (through %s)", token.Namespace, token.Secret, holds, token.Account, token.Via)
 	})
 	t.accounts(e, "Rights that the quarantine does not stop. Remove the bindings, and rotate the Secrets that they reach:", true)
-	section(t, fmt.Sprintf("Rotate %s:", prose.Count(len(e.Secrets), "Secret")), e.Secrets, shownSecrets, func(s v1alpha1.ExposedSecret) {
+	section(t, fmt.Sprintf("Rotate %s, minding the warning about watches below:", prose.Count(len(e.Secrets), "Secret")), e.Secrets, shownSecrets, func(s v1alpha1.ExposedSecret) {
 		t.line("  %s/%s (%s)", s.Namespace, s.Name, s.Via)
 	})
 	t.accounts(e, "Rights that the quarantine stops. Search the audit log for earlier use, since what was made then still works:", false)
@@ -87,7 +87,7 @@ func (t *text) exposure(e *v1alpha1.Exposure) {
 		t.line("")
 	}
 	if len(e.Secrets) == 0 {
-		t.line("No reference to a Secret was found.")
+		t.line("No pod, volume or NodeConfig of the node was found to name a Secret.")
 	}
 	if len(others) > 0 {
 		t.line("No such right was found for %s.", prose.Some(others, shownEntries))
@@ -131,19 +131,10 @@ func describeAccess(a v1alpha1.ExposedAccount) string {
 }
 
 func describeScopes(r v1alpha1.Reach) string {
-	var words []string
-	for _, scope := range r.Scopes {
-		switch namespace, name, _ := strings.Cut(scope, "/"); {
-		case namespace == anything && (name == anything || name == ""):
-			scope = "any"
-		case name == anything:
-			scope = "any in namespace " + namespace
-		case namespace == anything:
-			scope = name + " in every namespace"
-		}
-		words = append(words, scope)
+	if slices.Contains(r.Scopes, anything) || slices.Contains(r.Scopes, anything+"/"+anything) {
+		return "any"
 	}
-	return some(slices.Compact(words), r.OmittedScopes)
+	return some(r.Scopes, r.OmittedScopes)
 }
 
 func some(items []string, omitted int32) string {
