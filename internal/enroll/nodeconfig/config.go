@@ -3,6 +3,8 @@
 package nodeconfig
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -116,12 +118,7 @@ func (c *Config) source(at *field.Path, spec *v1alpha1.NodeConfigSpec, secret *c
 // secretPrefix starts the path of a fault that lies in the Secret.
 const secretPrefix = "secret/"
 
-func keyOf(ref *v1alpha1.SecretKey) string {
-	if ref.Key == "" {
-		return v1alpha1.DefaultSecretKey
-	}
-	return ref.Key
-}
+func keyOf(ref *v1alpha1.SecretKey) string { return cmp.Or(ref.Key, v1alpha1.DefaultSecretKey) }
 
 // Err is nil for a valid config. Otherwise it is one short line, fit for a condition.
 func (c *Config) Err() error { return summary(c.Errors) }
@@ -144,7 +141,7 @@ func byName(configs []*Config) []*Config {
 
 // invalid leaves out the value, which may be secret.
 func invalid(at *field.Path, detail string) *field.Error {
-	return field.Invalid(at, field.OmitValueType{}, detail)
+	return field.Invalid(cmp.Or(at, field.NewPath("document")), field.OmitValueType{}, detail)
 }
 
 func firstOfEachField(errs field.ErrorList) field.ErrorList {
@@ -168,5 +165,5 @@ func summary(errs field.ErrorList) error {
 	if len(errs) > shown {
 		parts = append(parts, fmt.Sprintf("and %d more", len(errs)-shown))
 	}
-	return fmt.Errorf("%s", strings.Join(parts, "; "))
+	return errors.New(strings.Join(parts, "; "))
 }

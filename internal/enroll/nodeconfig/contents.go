@@ -19,8 +19,12 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// maxContents bounds the inline contents of one config, or of one machine's, once decompressed.
-const maxContents = 64 << 20
+const (
+	// maxContents bounds the inline contents of one config, or of one machine's, once decompressed.
+	maxContents = 64 << 20
+	// maxFaultyContents bounds the work on faulty ones, whose size is not counted.
+	maxFaultyContents = 16
+)
 
 var errTooLarge = fmt.Errorf("the inline contents come to more than %d MiB", maxContents>>20)
 
@@ -116,7 +120,6 @@ func checkContents(at *field.Path, config types.Config) (errs field.ErrorList) {
 			return append(errs, invalid(at, errTooLarge.Error()))
 		}
 		if err != nil {
-			// What a faulty one inflated to is not counted, so few are let through.
 			if errs = append(errs, invalid(at, err.Error())); len(errs) == maxFaultyContents {
 				break
 			}
@@ -124,5 +127,3 @@ func checkContents(at *field.Path, config types.Config) (errs field.ErrorList) {
 	}
 	return errs
 }
-
-const maxFaultyContents = 16

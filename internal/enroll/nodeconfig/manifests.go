@@ -51,7 +51,9 @@ func ReviewManifests(documents []snapshot.Document) Review {
 			secrets[m.Name] = append(secrets[m.Name], m)
 		case m.Kind == v1alpha1.NodeIdentityKind && group == v1alpha1.Group:
 			identities = append(identities, m)
-		case strings.EqualFold(m.Kind, v1alpha1.NodeConfigKind) && (group == v1alpha1.Group || !strings.Contains(group, ".")):
+		case slices.Contains([]string{v1alpha1.NodeAgentPolicyKind, v1alpha1.ShadowNodeKind, v1alpha1.QuarantineKind}, m.Kind):
+		// A misspelt kind or version must not pass as someone else's object.
+		case group == v1alpha1.Group || m.Kind == v1alpha1.NodeConfigKind && !strings.Contains(group, "."):
 			objects = append(objects, m)
 		}
 	}

@@ -25,7 +25,7 @@ func Render(configs []*Config, additions types.Config, accepted Version) ([]byte
 	}
 	// One config's compression or hash can end up on another's source.
 	if len(configs) > 1 {
-		if errs := checkContents(nil, merged); len(errs) > 0 {
+		if errs := append(checkCount(nil, merged), checkContents(nil, merged)...); len(errs) > 0 {
 			return nil, conflict(configs, merged, errs)
 		}
 	}

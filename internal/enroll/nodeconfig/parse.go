@@ -54,8 +54,8 @@ func parse(at *field.Path, raw []byte) document {
 	if err := json.Unmarshal(raw, &d.config); err != nil {
 		return refuse(malformed(at, raw, err))
 	}
-	if s := d.config.Storage; len(s.Files)+len(s.Directories)+len(s.Links) > maxEntries {
-		return refuse(invalid(at.Child("storage"), fmt.Sprintf("it has more than %d files, directories and links", maxEntries)))
+	if errs := checkCount(at, d.config); len(errs) > 0 {
+		return document{errs: errs}
 	}
 	d.config.Ignition.Version = newest.String()
 	d.errs, d.warnings = judge(at, raw, version)
@@ -64,6 +64,13 @@ func parse(at *field.Path, raw []byte) document {
 		d.errs, _ = judge(at, encode(d.config, newest), newest)
 	}
 	return d
+}
+
+func checkCount(at *field.Path, config types.Config) field.ErrorList {
+	if s := config.Storage; len(s.Files)+len(s.Directories)+len(s.Links) > maxEntries {
+		return field.ErrorList{invalid(at.Child("storage"), fmt.Sprintf("it has more than %d files, directories and links", maxEntries))}
+	}
+	return nil
 }
 
 // malformed rewords a decoder's error, which would quote the input.

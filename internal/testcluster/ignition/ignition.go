@@ -31,7 +31,8 @@ type Options struct {
 
 // Run runs the fetch and files stages, and returns what they printed. The error is
 // Ignition's failure, or wraps context.DeadlineExceeded or isolation.ErrOutside.
-// It may be called from any goroutine.
+// A config that enables an instance of a template fails at the very end, for want
+// of a systemd to ask. Run may be called from any goroutine.
 func Run(t testing.TB, options Options) (string, error) {
 	if err := isolation.Verify(); err != nil {
 		return "", fmt.Errorf("refusing to run Ignition: %w", err)

@@ -50,17 +50,17 @@ func apply(root *rootfs.Root, ignition json.RawMessage, activate func(Result) er
 	if err != nil {
 		return Result{}, err
 	}
-	p, err := newPlan(root, config, past.Written)
+	p, err := newPlan(root, config, past)
 	if err == nil && past.Version == 0 {
 		// The record's parents may be the config's too, so plan again once they are there.
 		if err = root.MkdirAll(nodeconfig.StateDirectory, 0o700); err == nil {
-			p, err = newPlan(root, config, nil)
+			p, err = newPlan(root, config, past)
 		}
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	result := p.result(past)
+	result := p.result()
 	now := record{Version: recordVersion, Written: past.Written, Units: past.Units, Changed: result.Changed, Removed: result.Removed}
 
 	// A directory is claimed only once it has been emptied.
@@ -83,8 +83,8 @@ func apply(root *rootfs.Root, ignition json.RawMessage, activate func(Result) er
 	return result, record{Version: recordVersion, Written: p.written, Units: p.units}.save(root)
 }
 
-func (p *plan) result(past record) Result {
-	r := Result{Kept: p.kept}
+func (p *plan) result() Result {
+	r, past := Result{Kept: p.kept}, p.past
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.touched, past.Changed, past.Removed)))) {
 		if p.tree.at(name).after != nil {
 			r.Changed = append(r.Changed, name)

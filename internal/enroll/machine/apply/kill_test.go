@@ -16,15 +16,19 @@ import (
 
 var errKilled = errors.New("killed")
 
-// kill runs a config as far as a step, and reports whether there were that many.
-func (m machine) kill(config string, step int, activate func(apply.Result) error) bool {
-	m.t.Helper()
-	_, err := m.run(config, func() error {
+func killAt(step int) func() error {
+	return func() error {
 		if step--; step < 0 {
 			return errKilled
 		}
 		return nil
-	}, activate)
+	}
+}
+
+// kill runs a config as far as a step, and reports whether there were that many.
+func (m machine) kill(config string, step int, activate func(apply.Result) error) bool {
+	m.t.Helper()
+	_, err := m.run(config, killAt(step), activate)
 	if !errors.Is(err, errKilled) {
 		must(m.t, err)
 	}

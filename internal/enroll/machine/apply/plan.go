@@ -16,6 +16,7 @@ import (
 // plan is all that a run will do, worked out with no write.
 type plan struct {
 	*tree
+	past record
 	// The actions run in this order.
 	removals, writes, links, widenings []func() error
 	touched, kept                      []string
@@ -26,19 +27,19 @@ type plan struct {
 	state *place
 }
 
-func newPlan(root *rootfs.Root, config types.Config, past map[string]claim) (*plan, error) {
-	p := &plan{tree: newTree(root), writing: map[string]claim{}, written: map[string]claim{}, units: map[string]bool{}}
+func newPlan(root *rootfs.Root, config types.Config, past record) (*plan, error) {
+	p := &plan{tree: newTree(root), past: past, writing: map[string]claim{}, written: map[string]claim{}, units: map[string]bool{}}
 	if p.err != nil {
 		return nil, p.err
 	}
 	p.state = p.follow(nodeconfig.StateDirectory)
 	// Children come before their parents.
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(past))) {
-		p.withdraw(p.at(name), past[name])
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(past.Written))) {
+		p.withdraw(p.at(name), past.Written[name])
 	}
 	p.addStorage(config.Storage)
 	p.addUnits(config.Systemd.Units)
-	p.forgetUnits(past)
+	p.forgetUnits()
 	if p.follow(nodeconfig.StateDirectory) != p.state {
 		p.failf("the config changes where %s leads", nodeconfig.StateDirectory)
 	}

@@ -125,24 +125,30 @@ func (p *plan) canSwitch(unit string, enable bool) bool {
 // unlinkUnit removes the links that enable a unit, and its aliases.
 func (p *plan) unlinkUnit(unit string) {
 	top := p.follow(unitDirectory)
-	places := p.list(top)
-	for _, dir := range places {
-		if slices.Contains([]string{".wants", ".requires", ".upholds"}, path.Ext(dir.path)) {
-			places = append(places, p.list(dir)...)
-		}
-	}
-	for _, at := range places {
+	unlink := func(at *place) bool {
 		target := at.after.Target
 		if target != "" && (path.Base(target) == unit || at.parent != top && path.Base(at.path) == unit) {
+			at.after = nil
+		}
+		return at.after == nil
+	}
+	for _, at := range p.list(top) {
+		if unlink(at) || !at.after.isDir() || !slices.Contains([]string{".wants", ".requires", ".upholds"}, path.Ext(at.path)) {
+			continue
+		}
+		// systemctl removes a directory that it has emptied. A killed run may have got halfway.
+		links := p.list(at)
+		emptied := len(links) > 0 || slices.Contains(p.past.Removed, at.path)
+		if len(slices.DeleteFunc(links, unlink)) == 0 && emptied {
 			at.after = nil
 		}
 	}
 }
 
 // forgetUnits removes the links to each unit that has gone with its file.
-func (p *plan) forgetUnits(past map[string]claim) {
+func (p *plan) forgetUnits() {
 	top := p.follow(unitDirectory)
-	for name, c := range past {
+	for name, c := range p.past.Written {
 		if unit := path.Base(name); path.Dir(name) == top.path && c.Type == kindOf(fileMode) && p.unitFile(unit) == nil {
 			p.unlinkUnit(unit)
 		}
