@@ -88,17 +88,10 @@ func (v *validator) reads(path *field.Path, rule *v1alpha1.ReadRule) {
 	}
 }
 
-// heldRows are the allowances for HeldWrites and HeldReads, once the target is known.
-func heldRows(policy *v1alpha1.NodeAgentPolicy) []row {
+// openRows are the parts of HeldWrites and HeldReads that stay open from every node.
+func openRows(policy *v1alpha1.NodeAgentPolicy) []row {
 	writes := HeldWrites(policy)
 	var rows []row
-	for _, resource := range slices.Concat(writes, HeldReads(policy)) {
-		tie := v1alpha1.NodeTie{Field: NodeNameField}
-		if slices.Contains(KubeletResources(), resource) {
-			tie = v1alpha1.NodeTie{Name: NodePlaceholder}
-		}
-		rows = append(rows, coreRow(resource).tie(tie))
-	}
 	for _, rule := range policy.Spec.Unconfined {
 		left := rule.Resources
 		left.Resources = slices.DeleteFunc(slices.Clone(left.Resources), func(r string) bool { return !slices.Contains(writes, r) })
@@ -126,10 +119,11 @@ func HeldEngine(policy *v1alpha1.NodeAgentPolicy) (*admit.Engine, error) {
 		MatchConstraints: &admissionv1.MatchResources{ResourceRules: matching(admissionv1.OperationAll, "", slices.Concat(HeldWrites(policy), HeldReads(policy))...)},
 		Variables: slices.Concat([]admissionv1.Variable{
 			{Name: "agent", Expression: stringLiteral(policy.Name)},
-			{Name: "rows", Expression: rowsLiteral(heldRows(policy))},
+			{Name: "rows", Expression: "dyn(" + rowsLiteral(openRows(policy)) + ")"},
 		}, requestVariables(), ruleVariables(), []admissionv1.Variable{
-			variable("objectNode", `size($objects) > 0 ? string($objects[0].spec.nodeName) : ''`),
-			variable("brokenRule", `$node == '' ? '`+RuleNoNodeClaim+`' : size($own) == 0 ? '`+RuleOwnNode+`' : ''`),
+			variable("objectNode", `oldObject == null ? '' : string(oldObject.spec.nodeName)`),
+			variable("brokenRule", `$node == '' ? '`+RuleNoNodeClaim+`' :
+				($isNode ? $name : $objectNode) == $node || size($listed) > 0 ? '' : '`+RuleOwnNode+`'`),
 			variable("why", `$node == '' ? 'its token names no node; use the token of a pod' :
 				$objectNode != '' ? 'it belongs to node ' + strings.quote($objectNode) :
 				$isNode ? 'it is not this node\'s own' :

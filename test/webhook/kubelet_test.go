@@ -83,7 +83,7 @@ func newWorld(t *testing.T) world {
 	kured := read(t, testcluster.Root(t), "examples", "cluster", "kured.yaml")
 	w := world{testwebhook.New(t, rights+kured, policy, []string{"--mode", "deny", "--webhook-service", testchart.Namespace},
 		testcluster.WithControllers("csrsigning", "root-ca-cert-publisher"),
-		testcluster.WithAPIServerFlags("--enable-aggregator-routing", "--kubelet-preferred-address-types=Hostname"))}
+		testcluster.WithAPIServerFlags("--enable-aggregator-routing", "--kubelet-preferred-address-types=InternalIP"))}
 	_, port, err := net.SplitHostPort(w.Options.Listen)
 	must(t, err)
 	w.Apply(t, fmt.Sprintf(endpoints, isolation.NodeIP, port))
@@ -95,7 +95,8 @@ func newWorld(t *testing.T) world {
 	w.KillAPIServer(t)("--kubelet-client-certificate="+cert, "--kubelet-client-key="+key)
 
 	for _, node := range []string{"a", "b"} {
-		kubelet.Start(t, w.Cluster, node)
+		// The API server does not proxy to 127.0.0.1.
+		kubelet.Start(t, w.Cluster, node, "--address="+isolation.NodeIP)
 	}
 	w.Eventually(t, func() error {
 		names, _, _ := w.Kubectl(t, "", "get", "csr", "-o", "name")
@@ -113,7 +114,7 @@ func (w world) call(t *testing.T, as *rest.Config, method, node, path string, st
 	}
 	client, err := rest.HTTPClientFor(as)
 	must(t, err)
-	request, err := http.NewRequestWithContext(t.Context(), method, fmt.Sprintf("https://%s:%d%s", node, object.Status.DaemonEndpoints.KubeletEndpoint.Port, path), nil)
+	request, err := http.NewRequestWithContext(t.Context(), method, fmt.Sprintf("https://%s:%d%s", isolation.NodeIP, object.Status.DaemonEndpoints.KubeletEndpoint.Port, path), nil)
 	must(t, err)
 	response, err := client.Do(request)
 	if err != nil {

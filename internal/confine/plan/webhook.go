@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -26,27 +27,38 @@ func (p *Plan) addWebhook(s *snapshot.Snapshot, options Options) error {
 		p.Agents[i].Notes = append(p.Agents[i].Notes, notesOnReads(s, p.Agents[i].Policy)...)
 	}
 
-	at := options.Webhook
-	if at.Namespace+at.URL != "" {
-		p.Webhook = &at
-		return nil
-	}
+	var err error
+	p.Webhook, err = endpoint(s, options)
+	return err
+}
+
+// endpoint is the given one, else the installed one. The same place keeps its CA unless another is given.
+func endpoint(s *snapshot.Snapshot, options Options) (*confine.Endpoint, error) {
+	at, name := options.Webhook, confine.WebhookConfigurationName(options.Set)
+	var installed *confine.InstalledWebhook
 	for _, config := range s.AdmissionWebhooks {
-		installed := confine.ReadWebhook(config.Object)
-		if installed == nil || installed.Name != confine.WebhookConfigurationName(options.Set) {
-			continue
-		}
-		if p.Webhook = &installed.Endpoint; p.Webhook.Namespace+p.Webhook.URL == "" {
-			return fmt.Errorf("ValidatingWebhookConfiguration %s no longer says where the webhook is: pass --webhook-service or --webhook-url, or delete it", installed.Name)
-		}
-		if at.CA != nil {
-			p.Webhook.CA = at.CA
+		if config.Object.Name == name {
+			installed = confine.ReadWebhook(config.Object)
 		}
 	}
-	if p.Webhook == nil && at.CA != nil {
-		return errors.New("--webhook-ca needs --webhook-service or --webhook-url, since the input holds no webhook of this set")
+	if installed != nil {
+		was := installed.Endpoint
+		if at.Namespace+at.URL == "" {
+			at.Namespace, at.URL = was.Namespace, was.URL
+		}
+		if at.CA == nil && at.Namespace == was.Namespace && strings.TrimRight(at.URL, "/") == was.URL {
+			at.CA = was.CA
+		}
 	}
-	return nil
+	switch {
+	case at.Namespace+at.URL != "":
+		return &at, nil
+	case installed != nil:
+		return nil, fmt.Errorf("ValidatingWebhookConfiguration %s no longer says where the webhook is: pass --webhook-service or --webhook-url, or delete it", name)
+	case at.CA != nil:
+		return nil, errors.New("--webhook-ca needs --webhook-service or --webhook-url, since the input holds no webhook of this set")
+	}
+	return nil, nil
 }
 
 func notesOnReads(s *snapshot.Snapshot, policy *v1alpha1.NodeAgentPolicy) []string {

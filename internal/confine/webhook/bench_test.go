@@ -115,8 +115,16 @@ func BenchmarkWebhook(b *testing.B) {
 	}
 
 	caller := keys.Caller(keys.Issue(b, testwebhook.ClientName))
+	child, err := procfs.NewProc(process.Process.Pid)
+	must(b, err)
+	busy := func() float64 {
+		stat, err := child.Stat()
+		must(b, err)
+		return stat.CPUTime()
+	}
 	for _, kind := range benchReviews() {
 		var times []time.Duration
+		before := busy()
 		for i := range 2000 * b.N {
 			body, start := kind.body(benchPod(i*73%*benchPods)), time.Now()
 			answer, _, err := post(caller, "https://"+listen+kind.path, body)
@@ -125,11 +133,10 @@ func BenchmarkWebhook(b *testing.B) {
 			}
 		}
 		slices.Sort(times)
+		b.ReportMetric((busy()-before)*1000/float64(len(times)), kind.name+"-cpu-ms")
 		b.ReportMetric(times[len(times)/2].Seconds()*1000, kind.name+"-median-ms")
 		b.ReportMetric(times[len(times)*99/100].Seconds()*1000, kind.name+"-p99-ms")
 	}
-	child, err := procfs.NewProc(process.Process.Pid)
-	must(b, err)
 	status, err := child.NewStatus()
 	must(b, err)
 	b.ReportMetric(float64(status.VmHWM)/(1<<20), "peak-MiB")

@@ -56,6 +56,11 @@ func (s Setup) Files(in *snapshot.Snapshot) ([]File, error) {
 	if len(in.AgentPolicies) > 0 {
 		return nil, fmt.Errorf("%s: this reads what nodemoat confine writes, and not the NodeAgentPolicies behind it", in.AgentPolicies[0].Origin)
 	}
+	for _, unknown := range in.Unknowns {
+		if strings.Contains(unknown.Message, "validatingadmissionpolicies") {
+			return nil, fmt.Errorf("the files would leave out every agent: %s", unknown.Message)
+		}
+	}
 	var policies []*v1alpha1.NodeAgentPolicy
 	for _, installed := range confine.FindInstalled(in) {
 		if installed.Unreadable != nil || installed.Edited {

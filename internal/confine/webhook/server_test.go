@@ -13,8 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"nodemoat/internal/admit"
+	"nodemoat/internal/cli"
 	"nodemoat/internal/confine"
 	"nodemoat/internal/testcluster"
 	"nodemoat/internal/testcluster/testchart"
@@ -239,6 +241,14 @@ func (w *world) changes(t *testing.T) {
 	if shortfall := confine.ReadWebhook(stored).Shortfall(types.NamespacedName{Namespace: "agents", Name: "held"}, confine.EvictResource); shortfall != "" {
 		t.Errorf("as the server stores it, the configuration %s", shortfall)
 	}
+	files := func(as *rest.Config) error {
+		var output strings.Builder
+		cli.Run(t.Context(), []string{"webhook", "config", "--url", w.URL, "--kubeconfig", w.Kubeconfig(t, as)}, cli.Env{Out: &output, Err: &output})
+		return errors.New(output.String())
+	}
+	check(t, "the files, from the cluster", contains(files(w.Config), "'system:serviceaccount:agents:held': ['configmaps', "))
+	check(t, "the files, with no right to the policies", contains(files(w.UnboundToken(t, "agents", "free")), "would leave out every agent"))
+
 	w.kubectl(t, "patch", "validatingadmissionpolicy", "nodemoat-deny", "--type=json", "-p", `[{"op": "replace", "path": "/spec/validations/0/expression", "value": "true"}]`)
 	w.Eventually(t, noPolicy("nodemoat-deny was edited"))
 	w.kubectl(t, "delete", "validatingadmissionpolicy", "nodemoat-deny")
