@@ -2,6 +2,7 @@ package attest
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,13 +37,13 @@ func (e *StatusError) Error() string { return e.text }
 
 // Do gives the body of a reply with status 200.
 func (c Client) Do(request *http.Request) ([]byte, error) {
+	// Errors leave out the query, which may hold a secret.
+	place := url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}
 	reply, err := c.client.Do(request)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reaching %s: %w", &place, errors.Unwrap(err))
 	}
 	defer reply.Body.Close()
-	// A query may hold a secret.
-	place := url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes+1))
 	switch {
 	case reply.StatusCode != http.StatusOK:

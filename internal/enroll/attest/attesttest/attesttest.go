@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -94,6 +95,19 @@ func Must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Damaged gives data cut at each length, and with each byte changed in three ways.
+func Damaged(data []byte) (all [][]byte) {
+	for i := range data {
+		all = append(all, data[:i:i])
+		for _, bits := range []byte{0x02, 0x20, 0xff} {
+			changed := slices.Clone(data)
+			changed[i] ^= bits
+			all = append(all, changed)
+		}
+	}
+	return all
 }
 
 // Serve serves HTTP on loopback until the test ends.

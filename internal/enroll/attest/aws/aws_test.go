@@ -185,6 +185,16 @@ func TestWeakCertificate(t *testing.T) {
 	at.Fails(t, err, `certificate 2 has no RSA key of 2048 bits; take the one that AWS lists as "RSA-2048"`)
 }
 
+func TestDamagedEvidence(t *testing.T) {
+	t.Parallel()
+	signer := newSigner(t, 2048)
+	v := Verifier{"eu-west-1": {signer.Certificate}}
+	// One of the changes turns this instance's last digit into the identity's.
+	for _, ber := range at.Damaged(sign(t, document("123456789012", "eu-west-1", "i-0123456789abcdef2"), signer)) {
+		at.Refuses(t, v, at.Claim(identity(), wrap(ber)), "")
+	}
+}
+
 func FuzzEvidence(f *testing.F) {
 	signer := newSigner(f, 2048)
 	v := Verifier{"eu-west-1": {signer.Certificate}}

@@ -122,10 +122,19 @@ func TestOddReplies(t *testing.T) {
 	at.Refuses(t, hook(t, changed("accept", "refuse")), claim([]byte("hi")), "gave no reason")
 }
 
+func TestErrorsHideTheQuery(t *testing.T) {
+	t.Parallel()
+	place, roots := at.ServeTLS(t, says(http.StatusForbidden, ""))
+	place.RawQuery = "code=secret"
+	at.Undecided(t, NewVerifier(place, &tls.Config{RootCAs: roots}), claim([]byte("hi")), place.Host+" answered 403")
+	at.Undecided(t, NewVerifier(place, &tls.Config{RootCAs: at.NewCA(t, "another", nil, nil).Pool()}), claim([]byte("hi")), place.Host+": tls: failed to verify")
+}
+
 func TestCommandFaults(t *testing.T) {
 	for text, fault := range map[string]string{
 		"echo evidence; echo 'no card reader' >&2; exit 3": "(--external-command): exit status 3: no card reader",
-		"true":                    "it printed no evidence",
+		"true": "it printed no evidence",
+		"echo evidence; while echo >&2; do sleep 1; done &": "holds its output open",
 		"yes":                     "it printed more than 32768 bytes",
 		"head -c 32769 /dev/zero": "it printed more than 32768 bytes",
 		"seq 100000 >&2; exit 1":  `99999\n100000`,

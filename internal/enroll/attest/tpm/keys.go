@@ -16,8 +16,12 @@ import (
 // The machine's commands go through go-tpm. go-attestation would store keys in the
 // TPM for good, needs the owner hierarchy, and finds no ECC key that is not stored.
 
-// chainIndex is the first of the indices where some TPMs store their intermediate CAs.
-const chainIndex, chainIndices = tpmutil.Handle(0x01c00100), 16
+const (
+	// chainIndex is the first of the indices where some TPMs store their intermediate CAs.
+	chainIndex = tpmutil.Handle(0x01c00100)
+	// enoughChainBytes keeps the evidence within its limit, whatever is stored there.
+	enoughChainBytes = 12 << 10
+)
 
 // profile is one of the two endorsement keys in the low range of the TCG's EK Credential Profile.
 type profile struct {
@@ -89,7 +93,7 @@ func readIndex(tpm io.ReadWriter, index tpmutil.Handle) []byte {
 }
 
 func readChain(tpm io.ReadWriter) (chain []byte) {
-	for index := chainIndex; index < chainIndex+chainIndices; index++ {
+	for index := chainIndex; len(chain) < enoughChainBytes; index++ {
 		part := readIndex(tpm, index)
 		if len(part) == 0 {
 			break

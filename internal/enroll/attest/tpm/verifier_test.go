@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"math/big"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/google/go-tpm/legacy/tpm2"
@@ -222,31 +223,44 @@ func TestProverInput(t *testing.T) {
 	}
 }
 
-// FuzzEvidence varies the binary parts, which mutations of JSON and base64 would seldom reach.
-func FuzzEvidence(f *testing.F) {
-	root, key := at.NewCA(f, "root", nil, nil), eccKey(f, elliptic.P256()).Public()
-	ca := at.NewCA(f, "issuer", root, nil)
-	ek, ak := endorse(f, key, ca.Issue(f, endorsementTemplate(), key)), softwareKey(f, func(*tpm2.Public) {})
+// stranger gives the binary parts of evidence that no TPM made, and then the whole.
+// Try puts data in the place of one of them, which changes to JSON and base64 would seldom do.
+func stranger(t testing.TB) (seeds [][]byte, try func(t *testing.T, which uint8, data []byte)) {
+	root, key := at.NewCA(t, "root", nil, nil), eccKey(t, elliptic.P256()).Public()
+	ca := at.NewCA(t, "issuer", root, nil)
+	ek, ak := endorse(t, key, ca.Issue(t, endorsementTemplate(), key)), softwareKey(t, func(*tpm2.Public) {})
 	v, want := NewVerifier(root.Pool()), certified(v1alpha1.TPMCertificate{SerialNumber: "a1b"})
-	build := func() evidence {
-		return evidence{Version: 1, Endorsements: []endorsement{ek}, Chain: ca.Certificate.Raw, AttestationKey: ak}
+	build := func(p [][]byte) evidence {
+		return evidence{Version: 1, Endorsements: []endorsement{{p[0], p[1]}}, Chain: p[2], AttestationKey: attestationKey{p[3], p[4], p[5], p[6]}}
 	}
-	parts := func(e *evidence, whole *[]byte) []*[]byte {
-		return []*[]byte{&e.Endorsements[0].Key, &e.Endorsements[0].Certificate, &e.Chain, &e.AttestationKey.Public, &e.AttestationKey.Creation, &e.AttestationKey.Attestation, &e.AttestationKey.Signature, whole}
-	}
-	seed := build()
-	seed.Answer = &answer{Ticket: ticket{Issuer: v.issuer, Expires: at.Now().Unix() + 1}}
-	for i, part := range parts(&seed, new(encode(f, seed))) {
-		f.Add(uint8(i), *part)
-	}
-	f.Fuzz(func(t *testing.T, which uint8, data []byte) {
-		shown, whole := build(), []byte(nil)
-		*parts(&shown, &whole)[which%8] = data
-		if whole == nil {
-			whole = encode(t, shown)
+	parts := [][]byte{ek.Key, ek.Certificate, ca.Certificate.Raw, ak.Public, ak.Creation, ak.Attestation, ak.Signature}
+	answered := build(parts)
+	answered.Answer = &answer{Ticket: ticket{Issuer: v.issuer, Expires: at.Now().Unix() + 1}}
+	return append(parts, encode(t, answered)), func(t *testing.T, which uint8, data []byte) {
+		if changed := slices.Clone(parts); int(which) < len(parts) {
+			changed[which] = data
+			data = encode(t, build(changed))
 		}
-		if verdict := at.Decide(t, v, at.Claim(want, whole)); verdict.Subject != "" {
+		if verdict := at.Decide(t, v, at.Claim(want, data)); verdict.Subject != "" {
 			t.Errorf("accepted with no TPM: %q", verdict)
 		}
-	})
+	}
+}
+
+func TestDamagedEvidence(t *testing.T) {
+	t.Parallel()
+	seeds, try := stranger(t)
+	for which, seed := range seeds[:len(seeds)-1] {
+		for _, data := range at.Damaged(seed) {
+			try(t, uint8(which), data)
+		}
+	}
+}
+
+func FuzzEvidence(f *testing.F) {
+	seeds, try := stranger(f)
+	for which, seed := range seeds {
+		f.Add(uint8(which), seed)
+	}
+	f.Fuzz(func(t *testing.T, which uint8, data []byte) { try(t, which%uint8(len(seeds)), data) })
 }
