@@ -115,7 +115,7 @@ func (r *run) persist(ctx context.Context) error {
 		// A request that was cut short says less than the one before it.
 		if reason == nil || patience.Err() == nil {
 			reason = err
-			r.sayOnce("Waiting: %v. For the reason, run: nodemoat status %s", err, r.name())
+			r.sayOnce("Waiting: %v. For what the cluster knows, run: nodemoat status %s", err, r.name())
 		}
 		again := sleep(patience, wait.Jitter(pause/2, 1))
 		cancel()
@@ -166,9 +166,9 @@ func (r *run) patience(ctx context.Context) (context.Context, context.CancelFunc
 func (r *run) stopWaiting(ctx context.Context, reason error) error {
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
-		return ctx.Err()
+		return fmt.Errorf("stopped: %w", context.Cause(ctx))
 	case !r.canCarryOn():
-		return UnfinishedError{fmt.Errorf("gave up waiting: %w; for the reason, run: nodemoat status %s", reason, r.name())}
+		return UnfinishedError{fmt.Errorf("gave up waiting: %w; for what the cluster knows, run: nodemoat status %s", reason, r.name())}
 	case r.configured:
 		r.Say("%s has applied its config, but could not report that: %v.", r.node, reason)
 	default:
