@@ -215,6 +215,6 @@ func tellWebhook(env Env, chosen *plan.Plan, live bool) {
 		env.say("Only nodemoat webhook can hold the evictions and exec of %s: see --webhook-service. Without that flag or --cluster, an installed webhook keeps its old list of accounts.", who)
 	}
 	if chosen.Reauthorize {
-		env.say("The reads held in Deny mode have changed. Once this is applied, renew the API server's files with: nodemoat webhook config")
+		env.say("The reads held in Deny mode differ from those installed in the input. Once this is applied, renew the API server's files with: nodemoat webhook config")
 	}
 }

@@ -53,7 +53,7 @@ func (p *pods) watch(ctx context.Context) (err error) {
 			}
 			return placedOf(pod)
 		},
-		NodeOf: func(pod *slim.Item[placed]) string { return pod.Value.node },
+		NodeOf: func(pod *slim.Item[placed]) string { return pod.Value.node.Value() },
 	}, nil, nil)
 	return err
 }
@@ -64,7 +64,7 @@ func (p *pods) nodeOfUID(namespace, name string, uid types.UID) string {
 		return ""
 	}
 	if pod := p.cached.Get(namespace, name); pod != nil && pod.UID == uid {
-		return pod.Value.node
+		return pod.Value.node.Value()
 	}
 	return ""
 }
@@ -72,7 +72,7 @@ func (p *pods) nodeOfUID(namespace, name string, uid types.UID) string {
 // lastNode is where a pod that is gone was seen last.
 func (p *pods) lastNode(namespace, name string) string {
 	if pod := p.cached.Get(namespace, name); pod != nil {
-		return pod.Value.node
+		return pod.Value.node.Value()
 	}
 	remembered, _ := p.departed.Get(cache.NewObjectName(namespace, name))
 	node, _ := remembered.(string)
@@ -114,7 +114,7 @@ func (p *pods) askUser(ctx context.Context, q question) (string, error) {
 		}
 		for i := range list.Items {
 			if pod := placedOf(&list.Items[i]); pod.uses(q.Resource.Resource, q.Name) {
-				return pod.node, nil
+				return pod.node.Value(), nil
 			}
 		}
 		return "", nil

@@ -15,11 +15,11 @@ func TestEveryUseOfAConfigMapCounts(t *testing.T) {
   initContainers: [{envFrom: [{configMapRef: {name: a}}, {secretRef: {name: secret}}]}]
   containers: [{env: [{value: plain}, {valueFrom: {configMapKeyRef: {name: b}}}, {valueFrom: {configMapKeyRef: {name: a}}}]}]
   ephemeralContainers: [{envFrom: [{configMapRef: {name: c}}]}]
-  volumes: [{configMap: {name: d}}, {projected: {sources: [{downwardAPI: {}}, {configMap: {name: e}}]}}, {emptyDir: {}}]`), &pod); err != nil {
+  volumes: [{configMap: {name: d}}, {projected: {sources: [{downwardAPI: {}}, {configMap: {name: e}}]}}, {emptyDir: {}}, {configMap: {name: f/g}}]`), &pod); err != nil {
 		t.Fatal(err)
 	}
 	got := placedOf(&pod)
-	if !slices.Equal(got.configMaps, []string{"a", "b", "c", "d", "e"}) || !got.uses("secrets", "secret") || got.uses("secrets", "a") || got.uses("configmaps", "secret") {
+	if got.configMaps.joined.Value() != "a/b/c/d/e" || !got.uses("configmaps", "c") || !got.uses("secrets", "secret") || got.uses("secrets", "a") || got.uses("configmaps", "secret") {
 		t.Errorf("got %+v", got)
 	}
 }

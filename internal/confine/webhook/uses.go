@@ -2,31 +2,53 @@ package webhook
 
 import (
 	"slices"
+	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"nodemoat/internal/snapshot"
 )
 
-// placed is all that is kept of a pod.
+// placed is all that is kept of a pod. Many pods repeat each part, so each is stored once.
 type placed struct {
-	node                string
-	secrets, configMaps []string
+	node                unique.Handle[string]
+	secrets, configMaps nameSet
 }
 
 func placedOf(pod *corev1.Pod) placed {
+	spec := &pod.Spec
 	// A node writes its mirror pods itself, so they earn it nothing.
 	if _, isMirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; isMirror {
-		return placed{node: pod.Spec.NodeName}
+		spec = &corev1.PodSpec{}
 	}
-	return placed{pod.Spec.NodeName, slices.Clone(snapshot.CredentialsOf(&pod.Spec).Secrets), configMapsOf(&pod.Spec)}
+	return placed{unique.Make(pod.Spec.NodeName), newNameSet(snapshot.CredentialsOf(spec).Secrets), newNameSet(configMapsOf(spec))}
 }
 
 func (p placed) uses(resource, name string) bool {
 	if resource == "secrets" {
-		return slices.Contains(p.secrets, name)
+		return p.secrets.has(name)
 	}
-	return slices.Contains(p.configMaps, name)
+	return p.configMaps.has(name)
+}
+
+// nameSet holds names joined by slashes, which no object's name has.
+type nameSet struct{ joined unique.Handle[string] }
+
+func newNameSet(names []string) nameSet {
+	// The server does not check every name that a pod refers to.
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.Contains(name, "/") })
+	slices.Sort(names)
+	return nameSet{unique.Make(strings.Join(slices.Compact(names), "/"))}
+}
+
+func (s nameSet) has(name string) bool {
+	for member := range strings.SplitSeq(s.joined.Value(), "/") {
+		if member == name {
+			return true
+		}
+	}
+	return false
 }
 
 func configMapsOf(spec *corev1.PodSpec) []string {
@@ -62,6 +84,5 @@ func configMapsOf(spec *corev1.PodSpec) []string {
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Clone(slices.Compact(names))
+	return names
 }
