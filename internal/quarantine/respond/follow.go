@@ -47,8 +47,9 @@ func (r *Responder) Quarantine(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	meta.SetStatusCondition(&f.q.Status.Conditions, f.isolation())
-	report := r.report(ctx, f.q, cautions)
+	q = f.q.DeepCopy()
+	meta.SetStatusCondition(&q.Status.Conditions, f.isolation())
+	report := r.report(ctx, q, cautions)
 	if !done {
 		return report, f.unfinished()
 	}
@@ -118,7 +119,7 @@ func (f *follower) unfinished() error {
 	if isolation := f.isolation(); isolation.Status != metav1.ConditionTrue {
 		return failure("%s is NOT known to be isolated. %s", f.Node, isolation.Message)
 	}
-	why := fmt.Sprintf("these steps have not ended: %s. The controller goes on trying", prose.List(pending(f.q)))
+	why := fmt.Sprintf("these steps have not ended: %s. The controller, if it is up, goes on trying", prose.List(pending(f.q)))
 	if current(f.q, v1alpha1.QuarantineIsolated) == nil {
 		why = fmt.Sprintf("the controller has not acted on it. Check: kubectl -n %s get pods -l app.kubernetes.io/component=%s", f.Namespace, quarantine.RoleName)
 	}
