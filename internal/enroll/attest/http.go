@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"nodemoat/internal/prose"
@@ -47,7 +48,11 @@ func (c Client) Do(request *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes+1))
 	switch {
 	case reply.StatusCode != http.StatusOK:
-		return nil, &StatusError{reply.StatusCode, Excerpt(fmt.Sprintf("%s answered %s %.200s", &place, reply.Status, body))}
+		text := fmt.Sprintf("%s answered %s", &place, reply.Status)
+		if said := strings.TrimSpace(string(body)); !strings.Contains(reply.Status, said) {
+			text += fmt.Sprintf(": %.200s", said)
+		}
+		return nil, &StatusError{reply.StatusCode, Excerpt(text)}
 	case err != nil:
 		return nil, fmt.Errorf("reading the reply of %s: %w", &place, err)
 	case len(body) > maxReplyBytes:

@@ -98,7 +98,7 @@ func TestOddReplies(t *testing.T) {
 		handler http.HandlerFunc
 	}{
 		{"202 Accepted", says(http.StatusAccepted, accept)},
-		{"500 Internal Server Error the database is away", says(http.StatusInternalServerError, "the database is away\n")},
+		{"500 Internal Server Error: the database is away", says(http.StatusInternalServerError, "the database is away\n")},
 		{"307 Temporary Redirect", http.RedirectHandler(at.Serve(t, says(http.StatusOK, accept)).String(), http.StatusTemporaryRedirect).ServeHTTP},
 		{"more than 65536 bytes", says(http.StatusOK, accept+strings.Repeat(" ", 1<<16))},
 		{"cannot be read", says(http.StatusOK, "")},

@@ -64,7 +64,7 @@ func (p *Prover) Prove(ctx context.Context, key v1alpha1.SHA256, _ []byte) ([]by
 	request.Header.Set("Metadata-Flavor", "Google")
 	token, err := p.client.Do(request)
 	if status, ok := errors.AsType[*attest.StatusError](err); ok && status.Code == http.StatusNotFound {
-		return nil, fmt.Errorf("fetching an identity token, for which the instance needs a service account, if only one with no roles: %w", err)
+		return nil, fmt.Errorf("fetching an identity token, for which the instance needs a service account: %w", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("fetching an identity token: %w", err)
