@@ -18,6 +18,7 @@ import (
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/relay"
 )
 
@@ -42,7 +43,7 @@ func (s *server) trouble(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 		return refused
 	}
 	address := c.origin.Address.String()
-	s.quiet.info(identity.Name, s.now(), "Trouble", "address", address, "node", identity.Name, "message", clip(trouble.Message))
+	s.quiet.info(identity.Name, s.now(), "Trouble", "address", address, "node", identity.Name, "message", inventory.Clip(trouble.Message))
 	s.events.record(identity, s.now(), corev1.EventTypeWarning, "Trouble", "The caller at "+address+" says: "+trouble.Message)
 	c.response.WriteHeader(http.StatusNoContent)
 	return nil
@@ -62,12 +63,12 @@ func (s *server) enroll(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 	slot, err := s.board.Submit(ctx, identity, request, enroll.Relay{Address: c.origin.Address.String(), Evidence: body.Evidence})
 	switch {
 	case err != nil && c.Context().Err() != nil:
-		return unfinished(identity, "the caller has gone")
+		return logged(identity, "Pending", "the caller has gone")
 	case errors.Is(err, relay.ErrFull):
 		return refuse("SlotsTaken", "%v; check that the approver is running, and who made the requests %s to %s",
 			err, relay.Name(identity.Name, 0), relay.Name(identity.Name, relay.Slots-1))
 	case errors.Is(err, context.DeadlineExceeded):
-		return unfinished(identity, err.Error())
+		return logged(identity, "Pending", err.Error())
 	case err != nil:
 		return failure(err)
 	case slot.State == relay.Challenged:
@@ -124,18 +125,18 @@ func (s *server) deliver(c *call, identity *v1alpha1.NodeIdentity, slot relay.Sl
 func stalled(identity *v1alpha1.NodeIdentity, slot relay.Slot, now time.Time) *refusal {
 	switch {
 	case slot.State == relay.Waiting:
-		return refuse("RequestWaiting", "its request is waiting: %s", slot.Message)
+		return logged(identity, "RequestWaiting", slot.Message)
 	case slot.State == relay.Denied:
-		return refuse("RequestDenied", "its request was turned down: %s", slot.Message)
+		return logged(identity, "RequestDenied", slot.Message)
 	case now.Sub(slot.Since) < overdue:
-		return unfinished(identity, "request "+slot.Name+" is under way")
+		return logged(identity, "Pending", "request "+slot.Name+" is under way")
 	case slot.State == relay.Approved:
 		return refuse("NotSigned", "request %s is approved and no one has signed it; check that kube-controller-manager runs with --cluster-signing-cert-file", slot.Name)
 	}
 	return refuse("NotJudged", "no approver has looked at request %s; check that the approver role is running", slot.Name)
 }
 
-// unfinished is no fault, so it makes no Event.
-func unfinished(identity *v1alpha1.NodeIdentity, message string) *refusal {
-	return &refusal{reason: "Pending", message: message, node: identity.Name}
+// logged makes no Event: either nothing is wrong, or the approver has made one.
+func logged(identity *v1alpha1.NodeIdentity, reason, message string) *refusal {
+	return &refusal{reason: reason, message: message, node: identity.Name}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/enroll/inventory"
 )
 
 // enrolled admits the holder of a node's certificate to that node's own routes, from any address.
@@ -76,8 +78,9 @@ func (s *server) certified(c *call) (*v1alpha1.NodeIdentity, *refusal) {
 	if err == nil {
 		return identity, nil
 	}
-	refused := refuse("CertificateInvalid", "its certificate, which ends at %s, is not valid now or not from a CA in serve's --client-ca-file; check that file and the clocks",
-		leaf.NotAfter.UTC().Format("2006-01-02T15:04:05Z"))
+	// A finer time would make each refusal another Event.
+	refused := refuse("CertificateInvalid", "its certificate, from %s to %s, is out of date or from no CA in serve's --client-ca-file; the server's clock says %s",
+		leaf.NotBefore.UTC().Format(time.RFC3339), leaf.NotAfter.UTC().Format(time.RFC3339), s.now().UTC().Format("2006-01-02, hour 15 UTC"))
 	// Anyone can write a node's name in a certificate, so only its own key earns an Event.
 	if enroll.Holds(identity, c.key) {
 		refused.about(identity)
@@ -113,7 +116,7 @@ func (s *server) report(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 		return refused
 	}
 	const maxDigest = 64
-	if len(report.Digest) > maxDigest || clip(report.Digest) != report.Digest ||
+	if len(report.Digest) > maxDigest || inventory.Clip(report.Digest) != report.Digest ||
 		!slices.Contains([]v1alpha1.ConfigState{v1alpha1.ConfigApplied, v1alpha1.ConfigRebooting, v1alpha1.ConfigFailed}, report.State) {
 		return badRequest("its report has an unknown state or a malformed digest")
 	}
@@ -126,7 +129,7 @@ func (s *server) report(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 			return refuse("ConfigChanged", "it has applied configs that are no longer the current ones; join fetches them again by itself")
 		}
 	}
-	next := v1alpha1.ConfigReport{KeySHA256: identity.Status.Enrollment.KeySHA256, Digest: report.Digest, State: report.State, Message: clip(report.Message)}
+	next := v1alpha1.ConfigReport{KeySHA256: identity.Status.Enrollment.KeySHA256, Digest: report.Digest, State: report.State, Message: inventory.Clip(report.Message)}
 	if last := identity.Status.Config; last != nil {
 		next.Time = last.Time
 	}

@@ -3,15 +3,14 @@ package server
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 
 	"nodemoat/api/v1alpha1"
+	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/gate"
-	"nodemoat/internal/prose"
 )
 
 // refusal is for the operator. The caller learns none of it.
@@ -50,7 +49,7 @@ func (r *refusal) aboutAll(identities []v1alpha1.NodeIdentity) *refusal {
 func (s *server) reject(c *call, r *refusal) {
 	now, address := s.now(), c.origin.Address.String()
 	s.quiet.info(address+" "+r.node+" "+r.reason, now, "Refused",
-		"address", address, "route", c.route, "node", r.node, "reason", r.reason, "message", clip(r.message))
+		"address", address, "route", c.route, "node", r.node, "reason", r.reason, "message", inventory.Clip(r.message))
 	for _, identity := range r.concerned {
 		s.events.record(identity, now, corev1.EventTypeWarning, r.reason, "Refused "+address+": "+r.message)
 	}
@@ -72,13 +71,4 @@ func (q *quietLog) info(key string, now time.Time, message string, values ...any
 	if q.each.Allow(key, now) && q.all.Allow("", now) {
 		q.log.Info(message, values...)
 	}
-}
-
-// clip makes text printable, and short enough for an Event or a status.
-func clip(text string) string {
-	const limit, more = 1024, "..."
-	if text = prose.Printable(text[:min(len(text), 2*limit)]); len(text) > limit {
-		return strings.ToValidUTF8(text[:limit-len(more)], "") + more
-	}
-	return text
 }

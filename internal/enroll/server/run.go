@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodemoat/internal/controller"
+	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/gate"
 	"nodemoat/internal/enroll/server/relay"
 )
@@ -104,6 +105,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 			MinVersion: tls.VersionTLS12,
 			// A certificate proves here only that the caller holds its key. Each route judges the rest.
 			ClientAuth:             tls.RequestClientCert,
+			VerifyPeerCertificate:  gate.CheckChain,
 			SessionTicketsDisabled: true,
 			GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &s.pair.Get().TLS, nil },
 		}))
@@ -134,7 +136,7 @@ func (l connectionLog) Write(line []byte) (int, error) {
 		l.log.Info("HTTP server", "message", text)
 	// A load balancer's health check only connects.
 	case cause != "EOF":
-		l.quiet.info(host, l.now(), "TLS handshake failed", "address", host, "message", clip(cause))
+		l.quiet.info(host, l.now(), "TLS handshake failed", "address", host, "message", inventory.Clip(cause))
 	}
 	return len(line), nil
 }

@@ -17,7 +17,7 @@ import (
 // newest would let idle ones keep everyone else out.
 const (
 	maxFromSource       = 256
-	maxFromStrangers    = 2048
+	maxFromStrangers    = 1024
 	maxOfCallerAtSource = 16
 	maxOfCaller         = 64
 )
@@ -59,10 +59,13 @@ func ConnContext(ctx context.Context, c net.Conn) context.Context {
 
 func connOf(r *http.Request) *conn { return r.Context().Value(connKey{}).(*conn) }
 
-// Origin heeds forwarding headers only if asked to, and only from a proxy that
-// speaks no PROXY protocol: one that does passes on the caller's own headers.
+// Origin is to be called first for each request. It heeds forwarding headers only
+// if asked to, and only from a proxy that speaks no PROXY protocol: one that does
+// passes on the caller's own headers.
 func (g *Gate) Origin(r *http.Request, forwardable bool) Origin {
-	origin := connOf(r).origin
+	c := connOf(r)
+	c.requested.Store(true)
+	origin := c.origin
 	if origin.Proxy && forwardable && !g.proxyProtocol {
 		return g.proxies.forwarded(origin.Address, r.Header)
 	}

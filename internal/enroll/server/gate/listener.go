@@ -2,11 +2,30 @@ package gate
 
 import (
 	"context"
+	"crypto/x509"
+	"errors"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pires/go-proxyproto"
 )
+
+// What a caller may send before its first request. TLS alone would take, and keep,
+// 256 KiB of certificates, which are many times larger once parsed.
+const (
+	maxOpeningBytes = 48 << 10
+	maxChainBytes   = 6 << 10
+)
+
+// CheckChain is for tls.Config.VerifyPeerCertificate.
+func CheckChain(chain [][]byte, _ [][]*x509.Certificate) error {
+	if len(slices.Concat(chain...)) > maxChainBytes {
+		return errors.New("the client's certificates are larger than 6 KiB")
+	}
+	return nil
+}
 
 // Listener goes under TLS.
 func (g *Gate) Listener(inner net.Listener) net.Listener { return listener{inner, g} }
@@ -39,6 +58,9 @@ type conn struct {
 	// entered settles origin. It may block, so it runs at the first Read and not in Accept.
 	entered func() error
 	origin  Origin
+	// opening counts the bytes that are read until requested is set.
+	opening   int
+	requested atomic.Bool
 	// groups belongs to the gate's lock.
 	groups []group
 }
@@ -63,7 +85,15 @@ func (c *conn) Read(b []byte) (int, error) {
 	if err := c.entered(); err != nil {
 		return 0, err
 	}
-	return c.Conn.Read(b)
+	if c.requested.Load() {
+		return c.Conn.Read(b)
+	}
+	if c.opening >= maxOpeningBytes {
+		return 0, errors.New("the client sent 48 KiB and no request")
+	}
+	n, err := c.Conn.Read(b[:min(len(b), maxOpeningBytes-c.opening)])
+	c.opening += n
+	return n, err
 }
 
 func (c *conn) Close() error {

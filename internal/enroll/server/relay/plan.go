@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"nodemoat/api/v1alpha1"
+	"nodemoat/internal/enroll/approver"
 )
 
 const (
@@ -71,7 +72,7 @@ func (c claim) stands(own *Slot, now time.Time) bool {
 	case Waiting:
 		return same || age < patience
 	case Denied:
-		return same && age < hold || age < patience
+		return own.reason != approver.ReasonOutdated && (same && age < hold || age < patience)
 	}
 	return same || age < hold
 }

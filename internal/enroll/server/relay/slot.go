@@ -52,14 +52,15 @@ type Slot struct {
 	State State
 	// Since is when this process first saw the state, so that no other clock counts.
 	Since time.Time
-	// Reason and Message are the approver's or the signer's, if Denied or Waiting.
-	Reason, Message string
-	Challenge       []byte
+	// Message is the approver's or the signer's, if Denied or Waiting.
+	Message   string
+	Challenge []byte
 	// Certificate is empty until the signer has acted.
 	Certificate []byte
 
 	uid      types.UID
 	version  string
+	reason   string
 	key      v1alpha1.SHA256
 	relay    v1alpha1.SHA256
 	notAfter time.Time
@@ -90,7 +91,7 @@ func slotOf(csr *certificatesv1.CertificateSigningRequest) Slot {
 		{enroll.ConditionChallenged, Challenged},
 	} {
 		if condition := enroll.Condition(csr, sign.condition); condition != nil {
-			s.State, s.Reason, s.Message = sign.state, condition.Reason, condition.Message
+			s.State, s.reason, s.Message = sign.state, condition.Reason, condition.Message
 			break
 		}
 	}
