@@ -16,16 +16,16 @@ import (
 
 type condition = certificatesv1.CertificateSigningRequestCondition
 
-// conditionRepeated is on a waiting request whose key was enrolled when it was
-// judged. A reset leaves no other trace by which to know the old key.
-const conditionRepeated certificatesv1.RequestConditionType = v1alpha1.Group + "/Repeated"
+// conditionTied is on a waiting request that was tied to an enrolment when it was
+// judged. A reset leaves no other trace by which to know the old machine's requests.
+const conditionTied certificatesv1.RequestConditionType = v1alpha1.Group + "/EndsWithEnrollment"
 
 // pendingLifetime is how long the controller manager keeps a pending CSR. It
 // keeps one with any condition for ever, so by then ours must be gone.
 const pendingLifetime = 24 * time.Hour
 
 func ours(c condition) bool {
-	return c.Type == enroll.ConditionWaiting || c.Type == enroll.ConditionChallenged || c.Type == conditionRepeated
+	return c.Type == enroll.ConditionWaiting || c.Type == enroll.ConditionChallenged || c.Type == conditionTied
 }
 
 func approved(c *csr) bool { return enroll.Condition(c, certificatesv1.CertificateApproved) != nil }
@@ -65,7 +65,7 @@ func (d decision) settles(r *request) bool {
 }
 
 // conditions gives a request's conditions once the decision is on it.
-func (d decision) conditions(r *request, repeated bool, now time.Time) []condition {
+func (d decision) conditions(r *request, tied bool, now time.Time) []condition {
 	next := condition{Type: enroll.ConditionWaiting, Status: corev1.ConditionTrue, Reason: d.reason, Message: inventory.Clip(d.message)}
 	switch {
 	case d.action == actChallenge:
@@ -79,8 +79,8 @@ func (d decision) conditions(r *request, repeated bool, now time.Time) []conditi
 		next.Type = certificatesv1.CertificateDenied
 	}
 	wanted := []condition{next}
-	if next.Type == enroll.ConditionWaiting && next.Status == corev1.ConditionTrue && (repeated || enroll.Condition(r.csr, conditionRepeated) != nil) {
-		wanted = append(wanted, condition{Type: conditionRepeated, Status: corev1.ConditionTrue, Reason: enroll.ReasonAlreadyEnrolled})
+	if next.Type == enroll.ConditionWaiting && next.Status == corev1.ConditionTrue && (tied || enroll.Condition(r.csr, conditionTied) != nil) {
+		wanted = append(wanted, condition{Type: conditionTied, Status: corev1.ConditionTrue, Reason: enroll.ReasonAlreadyEnrolled})
 	}
 	result := withdrawn(r.csr)
 	for _, c := range wanted {

@@ -5,9 +5,6 @@ import (
 	"strings"
 	"time"
 
-	certificatesv1 "k8s.io/api/certificates/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/enroll"
@@ -44,8 +41,8 @@ func judge(r *request, f facts) decision {
 		return wait(ReasonUnknownRequester, "%s may not relay machines' requests; a join server needs the verb %s on nodeidentities", r.Spec.Username, enroll.RelayVerb)
 	case !r.first() && !byKubelet(r.csr):
 		return wait(ReasonUnknownRequester, "%s is not the kubelet of %s, so the request is left to an administrator or another approver", r.Spec.Username, name)
-	case r.first() && enroll.Condition(r.csr, conditionRepeated) != nil && !enroll.Holds(f.Identity, r.key):
-		return deny(ReasonOutdated, "the request is from a machine whose enrolment as %s has been ended since", name)
+	case r.first() && enroll.Condition(r.csr, conditionTied) != nil && !r.tiedTo(f.Identity):
+		return deny(ReasonOutdated, "the request dates from an enrolment of %s that has ended", name)
 	case f.Quarantined:
 		return closed(f.Vacancy(""))
 	case lifetime(r) > maxLifetime:
@@ -60,6 +57,13 @@ func judge(r *request, f facts) decision {
 		return judgeServing(r, f)
 	}
 	return judgeRenewal(r, f)
+}
+
+// tiedTo reports whether a first request must not outlive the identity's enrolment:
+// it has one of its keys, or was passed over for it, as a kubelet's dropped ones are.
+func (r *request) tiedTo(identity *v1alpha1.NodeIdentity) bool {
+	enrollment := identity.Status.Enrollment
+	return r.first() && enrollment != nil && (enroll.Holds(identity, r.key) || r.CreationTimestamp.Before(&enrollment.Time))
 }
 
 func closed(vacancy enroll.Vacancy) decision { return wait(vacancy.Reason, "%s", vacancy.Message) }
@@ -98,7 +102,7 @@ func judgeBootstrap(r *request, f facts) decision {
 	if vacancy := f.Vacancy(""); !vacancy.Open {
 		return closed(vacancy)
 	}
-	return admission(r, f, newEnrollment(r, f, v1alpha1.MethodBootstrapToken, ""))
+	return admission(r, f, newEnrollment(r, v1alpha1.MethodBootstrapToken, ""))
 }
 
 func judgeRelayed(r *request, f facts) decision {
@@ -145,23 +149,19 @@ func judgeProven(r *request, f facts, method, subject string) decision {
 	case r.CreationTimestamp.Before(&old.Time):
 		return deny(ReasonOutdated, "%s has joined again since the request was made", name)
 	}
-	return admission(r, f, newEnrollment(r, f, method, subject))
+	return admission(r, f, newEnrollment(r, method, subject))
 }
 
-func newEnrollment(r *request, f facts, method, subject string) *v1alpha1.Enrollment {
-	at := metav1.NewTime(f.now).Rfc3339Copy()
-	// For resumes, which must hold where this clock is behind the API server's.
-	if at.Before(&r.CreationTimestamp) {
-		at = r.CreationTimestamp
-	}
-	return &v1alpha1.Enrollment{KeySHA256: r.key, Method: method, Subject: subject, Request: r.Name, Time: at}
+// newEnrollment has the time of the request, so that only the API server's clock is ever compared.
+func newEnrollment(r *request, method, subject string) *v1alpha1.Enrollment {
+	return &v1alpha1.Enrollment{KeySHA256: r.key, Method: method, Subject: subject, Request: r.Name, Time: r.CreationTimestamp}
 }
 
 // resumes reports whether this very request was recorded, and then not approved.
 // A later one may have its name.
 func resumes(r *request, enrollment *v1alpha1.Enrollment) bool {
 	return enrollment != nil && enrollment.Request == r.Name && enrollment.KeySHA256 == r.key &&
-		!enrollment.Time.Before(&r.CreationTimestamp) && (len(enrollment.Credentials) == 0 || enroll.Condition(r.csr, certificatesv1.CertificateApproved) != nil)
+		enrollment.Time.Equal(&r.CreationTimestamp) && (len(enrollment.Credentials) == 0 || approved(r.csr))
 }
 
 // admission approves a first request under a record that may be new.

@@ -56,6 +56,11 @@ const requesters = `
 {apiVersion: v1, kind: Secret, type: bootstrap.kubernetes.io/token, metadata: {name: bootstrap-token-abcdef, namespace: kube-system},
   stringData: {token-id: abcdef, token-secret: "0123456789abcdef", usage-bootstrap-authentication: "true", auth-extra-groups: "system:bootstrappers:kubeadm:default-node-token"}}`
 
+// chartValues add the join server's account.
+func chartValues() []string {
+	return []string{"--set", "roles.serve.enabled=true,serve.url=https://join.example,serve.apiServer=https://api.example,serve.tlsSecret=tls"}
+}
+
 // world is one test's hold on a cluster. An approver acts on the whole cluster,
 // so tests take turns, and each leaves it empty.
 type world struct {
@@ -74,7 +79,7 @@ func newWorldOn(t testing.TB, version string) world {
 	w := world{c, t, testchart.Client(t, c.Config), c.User(t, "server", "relays"), c.Bearer("abcdef.0123456789abcdef")}
 	clusters[version].installed.Do(func() {
 		c.Apply(t, requesters)
-		testchart.Install(t, c)
+		testchart.Install(t, c, chartValues()...)
 		probe := newMachine(t, "probe").request(w.token)
 		c.Eventually(t, func() error {
 			return testchart.Client(t, w.token).Create(t.Context(), probe.build(t), client.DryRunAll)
@@ -256,4 +261,11 @@ func (w world) events(name, reason string) (found []eventsv1.Event) {
 		return len(found) > 0
 	})
 	return found
+}
+
+// impersonate is cheaper than a certificate for each of many kubelets.
+func (w world) impersonate(node string) *rest.Config {
+	config := rest.CopyConfig(w.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: "system:node:" + node, Groups: []string{"system:nodes"}}
+	return config
 }

@@ -69,7 +69,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	} else {
 		r.subjects.forget(t.name)
 	}
-	if err := errors.Join(t.errs...); err != nil {
+	if err := errors.Join(t.errs...); err != nil && ctx.Err() == nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: t.again}, nil
@@ -102,17 +102,14 @@ func (t *turn) sift(ctx context.Context, csrs []*csr) (open []*csr) {
 	for _, c := range csrs {
 		left := pendingLifetime - t.facts.now.Sub(c.CreationTimestamp.Time)
 		marked := !decided(c) && slices.ContainsFunc(c.Status.Conditions, ours)
-		if identity == nil || left <= 0 {
-			// Were it withdrawn, an old key could enrol under a new identity of this name.
-			if marked && (left <= 0 || enroll.Condition(c, conditionRepeated) == nil) {
-				t.note(t.write(ctx, c, withdrawn(c)))
-				continue
-			}
-		} else if !settled(c) && (!approved(c) || !c.CreationTimestamp.Before(&identity.CreationTimestamp)) {
-			open = append(open, c)
-		}
-		if marked {
+		// A tie stays, or an old key could enrol under a new identity of this name.
+		if marked && (left <= 0 || identity == nil && enroll.Condition(c, conditionTied) == nil) {
+			t.note(t.write(ctx, c, withdrawn(c)))
+		} else if marked {
 			t.comeBack(left)
+		}
+		if identity != nil && left > 0 && !settled(c) && (!approved(c) || !c.CreationTimestamp.Before(&identity.CreationTimestamp)) {
+			open = append(open, c)
 		}
 	}
 	return open

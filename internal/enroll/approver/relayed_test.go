@@ -23,60 +23,56 @@ import (
 )
 
 func TestEnrolment(t *testing.T) {
-	for version := range clusters {
-		t.Run(version, func(t *testing.T) {
-			t.Parallel()
-			w := newWorldOn(t, version)
-			w.start()
-			m := w.identify("n1", external+"labels: {node-restriction.kubernetes.io/pool: pay}\ntaints: [{key: pool, value: pay, effect: NoExecute}]")
+	onEachVersion(t, func(t *testing.T, w world) {
+		w.start()
+		m := w.identify("n1", external+"labels: {node-restriction.kubernetes.io/pool: pay}\ntaints: [{key: pool, value: pay, effect: NoExecute}]")
 
-			first := w.relay(m, "").await(enroll.ConditionChallenged, corev1.ConditionTrue, "EXTERNAL")
-			if challenge := enroll.ChallengeOf(first.csr); !strings.HasPrefix(string(challenge), "who are you") || w.node("n1") != nil {
-				t.Fatalf("the challenge is %q, and the Node %v", challenge, w.node("n1"))
-			}
-			w.wantEnrolled("n1")
+		first := w.relay(m, "").await(enroll.ConditionChallenged, corev1.ConditionTrue, "EXTERNAL")
+		if challenge := enroll.ChallengeOf(first.csr); !strings.HasPrefix(string(challenge), "who are you") || w.node("n1") != nil {
+			t.Fatalf("the challenge is %q, and the Node %v", challenge, w.node("n1"))
+		}
+		w.wantEnrolled("n1")
 
-			answer := w.relay(m, "I am vm-1")
-			kubelet := answer.granted()
-			record := w.identity("n1").Status.Enrollment
-			if record.KeySHA256 != m.digest || record.Method != "external" || record.Subject != "vm-1" || record.Request != answer.Name {
-				t.Errorf("the record is %+v", record)
-			}
-			node, err := kubernetes.NewForConfigOrDie(kubelet).CoreV1().Nodes().Get(t.Context(), "n1", metav1.GetOptions{})
-			must(t, err)
-			if !maps.Equal(node.Labels, map[string]string{"node-restriction.kubernetes.io/pool": "pay"}) || !w.tainted("n1") ||
-				!slices.Contains(node.Spec.Taints, corev1.Taint{Key: "pool", Value: "pay", Effect: corev1.TaintEffectNoExecute}) {
-				t.Errorf("the Node has %v and %v", node.Labels, node.Spec.Taints)
-			}
+		answer := w.relay(m, "I am vm-1")
+		kubelet := answer.granted()
+		record := w.identity("n1").Status.Enrollment
+		if record.KeySHA256 != m.digest || record.Method != "external" || record.Subject != "vm-1" || record.Request != answer.Name {
+			t.Errorf("the record is %+v", record)
+		}
+		node, err := kubernetes.NewForConfigOrDie(kubelet).CoreV1().Nodes().Get(t.Context(), "n1", metav1.GetOptions{})
+		must(t, err)
+		if !maps.Equal(node.Labels, map[string]string{"node-restriction.kubernetes.io/pool": "pay"}) || !w.tainted("n1") ||
+			!slices.Contains(node.Spec.Taints, corev1.Taint{Key: "pool", Value: "pay", Effect: corev1.TaintEffectNoExecute}) {
+			t.Errorf("the Node has %v and %v", node.Labels, node.Spec.Taints)
+		}
 
-			testchart.Run(t, w.Cluster, inventory.Role())
-			w.until("the identity is Ready", func() bool {
-				return meta.IsStatusConditionTrue(w.identity("n1").Status.Conditions, v1alpha1.IdentityReady)
-			})
-			if w.node("n1").ResourceVersion != node.ResourceVersion {
-				t.Errorf("the inventory had to change the Node to %v", w.node("n1"))
-			}
-
-			for _, state := range []v1alpha1.ConfigState{v1alpha1.ConfigRebooting, v1alpha1.ConfigFailed} {
-				w.report(m, state)
-				if w.settle("n1"); !w.tainted("n1") {
-					t.Errorf("the taint is lifted in the state %s", state)
-				}
-			}
-			w.report(newMachine(t, "n1"), v1alpha1.ConfigApplied)
-			if w.settle("n1"); !w.tainted("n1") {
-				t.Error("the taint is lifted on another key's report")
-			}
-			w.run(m)
-			if taints := w.node("n1").Spec.Taints; !slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return taint.Key == "pool" }) {
-				t.Errorf("the taints are %v", taints)
-			}
-			if now := first.read(); now.ResourceVersion != first.ResourceVersion {
-				t.Errorf("the challenge was written again: %+v", now.Status.Conditions)
-			}
-			w.send(newMachine(t, "n1").serving(kubelet, "n1", home)).granted()
+		testchart.Run(t, w.Cluster, inventory.Role())
+		w.until("the identity is Ready", func() bool {
+			return meta.IsStatusConditionTrue(w.identity("n1").Status.Conditions, v1alpha1.IdentityReady)
 		})
-	}
+		if w.node("n1").ResourceVersion != node.ResourceVersion {
+			t.Errorf("the inventory had to change the Node to %v", w.node("n1"))
+		}
+
+		for _, state := range []v1alpha1.ConfigState{v1alpha1.ConfigRebooting, v1alpha1.ConfigFailed} {
+			w.report(m, state)
+			if w.settle("n1"); !w.tainted("n1") {
+				t.Errorf("the taint is lifted in the state %s", state)
+			}
+		}
+		w.report(newMachine(t, "n1"), v1alpha1.ConfigApplied)
+		if w.settle("n1"); !w.tainted("n1") {
+			t.Error("the taint is lifted on another key's report")
+		}
+		w.run(m)
+		if taints := w.node("n1").Spec.Taints; !slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return taint.Key == "pool" }) {
+			t.Errorf("the taints are %v", taints)
+		}
+		if now := first.read(); now.ResourceVersion != first.ResourceVersion {
+			t.Errorf("the challenge was written again: %+v", now.Status.Conditions)
+		}
+		w.send(newMachine(t, "n1").serving(kubelet, "n1", home)).granted()
+	})
 }
 
 func TestPrecreatedNodeIsTainted(t *testing.T) {
@@ -105,7 +101,6 @@ func TestRelayIsBelievedOnlyWithTheVerb(t *testing.T) {
 	w.start()
 	m := w.identify("n1", byAddress)
 	w.send(m.relayed(w.token, "")).waits(ReasonUnknownRequester, "verb relay")
-	w.send(m.relayed(w.Kubelet(t, "n2"), "")).denied(ReasonOtherNode)
 	w.send(m.relayed(w.Kubelet(t, "n1"), "")).waits(ReasonNodeNotFound)
 	w.send(m.request(w.server)).waits(ReasonUnknownRequester)
 	late := w.send(m.relayed(w.User(t, "late-server"), "")).waits(ReasonUnknownRequester, "late-server")

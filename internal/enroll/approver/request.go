@@ -41,6 +41,7 @@ const (
 	bootstrapGroup = "system:bootstrappers"
 	minRSABits     = 2048
 	minCurveBits   = 256
+	maxNames       = 1024
 )
 
 // request is a CSR, parsed.
@@ -128,7 +129,7 @@ func (r *request) first() bool { return r.kind == kindRelayed || r.kind == kindB
 
 // checkShape holds a request to what Kubernetes documents for its signer.
 func (r *request) checkShape() error {
-	named, purpose := len(r.body.DNSNames)+len(r.body.IPAddresses) > 0, certificatesv1.UsageClientAuth
+	names, purpose := len(r.body.DNSNames)+len(r.body.IPAddresses), certificatesv1.UsageClientAuth
 	if r.kind == kindServing {
 		purpose = certificatesv1.UsageServerAuth
 	}
@@ -140,9 +141,11 @@ func (r *request) checkShape() error {
 		return fmt.Errorf("its usages are %q, and must be digital signature and %s, with or without key encipherment", r.Spec.Usages, purpose)
 	case len(r.body.EmailAddresses)+len(r.body.URIs) > 0:
 		return errors.New("it names an email address or a URI")
-	case r.kind == kindServing && !named:
+	case r.kind == kindServing && names == 0:
 		return errors.New("it names no DNS name and no IP address")
-	case r.kind != kindServing && named:
+	case names > maxNames:
+		return fmt.Errorf("it has %d names and addresses, and may have %d", names, maxNames)
+	case r.kind != kindServing && names > 0:
 		return errors.New("it names a DNS name or an IP address, as no client certificate may")
 	}
 	return checkKey(r.body.PublicKey)

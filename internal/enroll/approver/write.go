@@ -105,7 +105,7 @@ func (t *turn) liftTaint(ctx context.Context) error {
 
 // answer puts a decision on its request, unless it is there already.
 func (t *turn) answer(ctx context.Context, r *request, d decision) error {
-	conditions := d.conditions(r, r.first() && enroll.Holds(t.facts.Identity, r.key), t.facts.now)
+	conditions := d.conditions(r, r.tiedTo(t.facts.Identity), t.facts.now)
 	if sameConditions(conditions, r.Status.Conditions) {
 		return nil
 	}

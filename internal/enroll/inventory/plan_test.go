@@ -72,3 +72,30 @@ func TestPlanIgnoresRecordsOfReservedKeys(t *testing.T) {
 		t.Errorf("got %v, %v and %v", after.Labels, after.Spec.Taints, after.Annotations)
 	}
 }
+
+func TestNewNodeGetsAddressesOnlyWhereTheInventoryWouldWriteThem(t *testing.T) {
+	identity := &v1alpha1.NodeIdentity{Spec: v1alpha1.NodeIdentitySpec{
+		Addresses: []v1alpha1.Address{{Type: corev1.NodeInternalIP, Address: "192.0.2.7"}},
+		Taints:    []v1alpha1.Taint{{Key: "pool", Effect: corev1.TaintEffectNoSchedule}},
+	}}
+	for _, row := range []struct {
+		set        v1alpha1.SetAddresses
+		duplicated bool
+		addresses  int
+	}{{"", false, 1}, {"", true, 0}, {v1alpha1.SetAddressesNever, false, 0}} {
+		identity.Spec.SetAddresses = row.set
+		node := NewNode(identity, row.duplicated)
+		if len(node.Status.Addresses) != row.addresses || len(node.Spec.Taints) != 1 || !reflect.DeepEqual(plan(identity, node, row.duplicated).Applied(node), node) {
+			t.Errorf("%+v gives %v", row, node)
+		}
+	}
+}
+
+func TestAddressInARangeIsListed(t *testing.T) {
+	identity, node := &v1alpha1.NodeIdentity{}, &corev1.Node{}
+	identity.Spec.AddressRanges = []v1alpha1.AddressRange{"192.0.2.96/29"}
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.99"}, {Type: corev1.NodeInternalIP, Address: "192.0.2.104"}}
+	if got := unlisted(identity, node); !slices.Equal(got, []string{"192.0.2.104"}) {
+		t.Errorf("the unlisted addresses are %v", got)
+	}
+}
