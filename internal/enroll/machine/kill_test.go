@@ -28,7 +28,7 @@ func (b *box) survey() (steps []int, commands string) {
 		maps.DeleteFunc(files, func(file, _ string) bool { return strings.Contains(file, "/.") })
 		journal, _ := os.ReadFile(b.journal)
 		var now string
-		b.world.with(func() { now = fmt.Sprint(files, journal, b.world.calls) })
+		b.world.with(func() { now = fmt.Sprint(files, string(journal), b.world.calls) })
 		if step++; now != last {
 			steps = append(steps, 0)
 		}
