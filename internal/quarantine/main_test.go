@@ -44,7 +44,7 @@ func TestQuarantine(t *testing.T) {
 				testchart.Run(t, w.Cluster, heartbeat.Role())
 				together(t, map[string]func(*testing.T){
 					"restores": w.restores, "replaced Node": w.replacedNode, "forged record": w.forgedRecord,
-					"many labels": w.manyLabels, "pods": w.treatsPods, "DaemonSets": w.recordsDaemonsFirst,
+					"many labels": w.manyLabels, "stuffed Node": w.stuffedNode, "pods": w.treatsPods, "DaemonSets": w.recordsDaemonsFirst,
 				})
 			})
 			if version == assets.Newest {

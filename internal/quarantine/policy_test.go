@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -103,6 +104,9 @@ func (w world) silences(t *testing.T) {
 	// The manual says that these still work.
 	agent := client.NewDryRunClient(testchart.Client(t, token))
 	must(t, agent.List(t.Context(), &corev1.SecretList{}))
+	// The kubelet needs this to answer an administrator's exec and logs.
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: "admin", ResourceAttributes: &authorizationv1.ResourceAttributes{}}}
+	must(t, testchart.Client(t, w.Kubelet(t, "suspect")).Create(t.Context(), review))
 	must(t, kubernetes.NewForConfigOrDie(token).AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().
 		Delete(t.Context(), quarantine.PolicyName, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 	must(t, testchart.Client(t, w.UnboundToken(t, "agents", "agent")).Delete(t.Context(), named("suspect"), client.DryRunAll))

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -140,6 +141,18 @@ func (w world) manyLabels(t *testing.T) {
 	same(t, "taken labels", v1alpha1.MaxIdentityLabels+2, len(w.await(t, name, v1alpha1.QuarantineNodeTainted, quarantine.ReasonTainted).Status.TakenLabels))
 	w.lift(t, name)
 	same(t, "labels", before.Labels, w.awaitNode(t, name, unmarked).Labels)
+}
+
+// A kubelet can leave no room for the record. That is reported, and stops no other step.
+func (w world) stuffedNode(t *testing.T) {
+	const name = "stuffed"
+	w.edit(t, name, `{"metadata": {"annotations": {"junk": "`+strings.Repeat("x", validation.TotalAnnotationSizeLimitB-len("junk"))+`"}}}`)
+	w.pod(t, name, "app", name)
+	w.quarantine(t, name, v1alpha1.PodsForceDelete)
+	w.await(t, name, v1alpha1.QuarantinePodsRemoved, quarantine.ReasonRemoved)
+	w.await(t, name, v1alpha1.QuarantineNodeTainted, quarantine.ReasonFailed)
+	w.edit(t, name, `{"metadata": {"annotations": null}}`)
+	w.await(t, name, v1alpha1.QuarantineNodeTainted, quarantine.ReasonTainted)
 }
 
 func states(q *v1alpha1.Quarantine) (lines []string) {
