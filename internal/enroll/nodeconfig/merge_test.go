@@ -1,6 +1,7 @@
 package nodeconfig_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8stypes "k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/randfill"
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
@@ -173,6 +175,31 @@ func TestBundleDigests(t *testing.T) {
 	must(t, err)
 	_, err = nodeconfig.ReadBundle(empty.Ignition)
 	must(t, err)
+}
+
+// Ignition's checks run on half-filled entries, and a panic there would stop the join server.
+func TestAnyShapeIsJudged(t *testing.T) {
+	words := []string{"", "a", "/a", "/dev/a", "data:,a", "gzip", "https://a.example", "a@.service", "a.conf", "raid1", "ext4", "tpm2", "{}"}
+	filler := randfill.NewWithSeed(1).NilChance(0.6).NumElements(1, 2).Funcs(
+		func(text *string, c randfill.Continue) { *text = words[c.Intn(len(words))] },
+		func(number *int, c randfill.Continue) { *number = c.Intn(3) })
+	accepted := 0
+	for i := range 1500 {
+		var config types.Config
+		filler.Fill([]any{&config.Ignition, &config.Passwd, &config.Systemd, &config.Storage.Disks, &config.Storage.Files,
+			&config.Storage.Filesystems, &config.Storage.Links, &config.Storage.Luks, &config.Storage.Raid}[i%9])
+		config.Ignition.Version = "3.5.0"
+		o := object(t, "a", pre, "3.5.0", "")
+		o.Spec.Ignition.Raw, _ = json.Marshal(config)
+		if c := nodeconfig.Check(o, nil); c.Err() == nil {
+			accepted++
+			_, err := nodeconfig.Render([]*nodeconfig.Config{c}, noAdditions, 0)
+			wantError(t, string(o.Spec.Ignition.Raw), err, "")
+		}
+	}
+	if accepted < 100 || accepted > 1400 {
+		t.Errorf("%d were accepted", accepted)
+	}
 }
 
 func BenchmarkConfigs(b *testing.B) {

@@ -54,6 +54,7 @@ func TestSecretsAreFoundUnderEveryWrapping(t *testing.T) {
 		`{"keys": [{"d": "hunter2", "kty": "EC", "crv": "P-256"}]}`:       isKey,
 		"[Interface]\nPrivateKey = " + b64(letters(32)):                   isKey,
 		"AGE-SECRET-KEY-1" + strings.Repeat("Q", 58):                      isKey,
+		"PuTTY-User-Key-File-3: ssh-ed25519\nPrivate-Lines: 1\nhunter2\n": isKey,
 		"core:$6$rounds=4096$saltsalt$" + letters(86) + ":1:0:9:7:::\n":   isHash,
 		"core:$y$j9T$saltsalt$" + letters(43) + ":1::::::\n":              isHash,
 		"a comment, then admin:$1$salt$" + letters(22):                    isHash,
