@@ -19,6 +19,8 @@ func TestWithTheSchedulerAndTheEvictor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "v1alpha3", testcluster.WithAPIServerFlags(gates, alphaAPI), testcluster.WithScheduler(gates),
 		testcluster.WithControllers("device-taint-eviction-controller"), testcluster.WithControllerFlags(gates))
+	// One class for all, made first: a class that changes beside a rule leaves the evictor of 1.34 a stale copy of the slice.
+	w.Apply(t, "{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: any}, spec: {}}")
 	t.Run("changes while the controller is down", w.changesWhileDown)
 	w.run(t)
 	for name, test := range map[string]func(*testing.T){

@@ -78,10 +78,8 @@ func (w world) request(t *testing.T, driver, name, node, tolerations string) {
 	w.Node(t, node)
 	w.Namespace(t, driver)
 	w.Apply(t, fmt.Sprintf(`---
-{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: %[1]s}, spec: {selectors: [{cel: {expression: 'device.driver == "%[1]s"'}}]}}
----
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {namespace: %[1]s, name: %[2]s},
-  spec: {devices: {requests: [{name: r, exactly: {deviceClassName: %[1]s, tolerations: [%[4]s]}}]}}}
+  spec: {devices: {requests: [{name: r, exactly: {deviceClassName: any, selectors: [{cel: {expression: 'device.driver == "%[1]s"'}}], tolerations: [%[4]s]}}]}}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {namespace: %[1]s, name: %[2]s, labels: {app: %[2]s}}, spec: {nodeSelector: {kubernetes.io/hostname: %[3]s},
   containers: [{name: c, image: example.invalid/i}], resourceClaims: [{name: c, resourceClaimName: %[2]s}]}}`, driver, name, node, tolerations))
