@@ -52,7 +52,7 @@ func judge(r *request, f facts) decision {
 	case r.kind == kindBootstrap:
 		return judgeBootstrap(r, f)
 	case f.Node == nil && f.Identity.Status.Enrollment == nil:
-		return wait(ReasonNodeNotFound, "%s has no Node and has not enrolled; if it was reprovisioned, this is the machine that it replaces", name)
+		return wait(ReasonNodeNotFound, "%s has no Node and has not enrolled; if it was reprovisioned, the request is from the old machine", name)
 	case r.kind == kindServing:
 		return judgeServing(r, f)
 	}
@@ -80,7 +80,7 @@ func judgeRenewal(r *request, f facts) decision {
 	name, shown := f.Identity.Name, presented(r.csr)
 	if f.Identity.Status.Enrollment != nil && shown != "" && !hasCertificate(f.credentials, shown) {
 		return wait(ReasonUnknownCredential, "the kubelet showed a certificate (SHA-256 %.16s) that does not descend from the enrolment of %s; "+
-			"if it is the right machine, approve the request by hand, or %s", shown, name, enroll.ResetAdvice(name))
+			"if it is the right machine, approve the request by hand; %s", shown, name, enroll.ResetAdvice(name))
 	}
 	return approve("the kubelet of %s renews its certificate", name)
 }
@@ -99,10 +99,15 @@ func judgeBootstrap(r *request, f facts) decision {
 	case old != nil && old.Method == v1alpha1.MethodBootstrapToken && old.KeySHA256 == r.key && (f.Node == nil || !enroll.KubeletReported(f.Node)):
 		return admission(r, f, old)
 	}
-	if vacancy := f.Vacancy(""); !vacancy.Open {
+	switch vacancy := f.Vacancy(""); {
+	case vacancy.Open:
+		return admission(r, f, newEnrollment(r, v1alpha1.MethodBootstrapToken, ""))
+	case vacancy.Reason == enroll.ReasonNodeExists && approved(r.csr) && !f.Node.CreationTimestamp.Before(&r.CreationTimestamp):
+		// The Node may well be this request's doing, which is no cause for a warning, and no proof either.
+		return approve("%s joined before the approver saw the request, and is not recorded", name)
+	default:
 		return closed(vacancy)
 	}
-	return admission(r, f, newEnrollment(r, v1alpha1.MethodBootstrapToken, ""))
 }
 
 func judgeRelayed(r *request, f facts) decision {

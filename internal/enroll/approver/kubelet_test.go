@@ -9,7 +9,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
@@ -21,6 +21,11 @@ import (
 func (w world) kubeadmBindings() {
 	w.bind("system:certificates.k8s.io:certificatesigningrequests:nodeclient", "Group", "system:bootstrappers:kubeadm:default-node-token")
 	w.bind("system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", "Group", "system:nodes")
+}
+
+// awaitSecondAfter is for objects that must differ in age. The API server has this clock, in whole seconds.
+func (w world) awaitSecondAfter(created metav1.Time) {
+	w.until("a second has passed", func() bool { return time.Since(created.Time) >= time.Second })
 }
 
 func TestBootstrapToken(t *testing.T) {
@@ -61,11 +66,7 @@ func TestBootstrapTokenIsNotEnough(t *testing.T) {
 func TestNewestRequestOfAWaitingKubeletWins(t *testing.T) {
 	w := newWorld(t)
 	dropped, current := w.send(newMachine(t, "n1").request(w.token)), newMachine(t, "n1")
-	w.until("a second has passed", func() bool {
-		probe := current.request(w.token).build(t)
-		must(t, w.admin.Create(t.Context(), probe, client.DryRunAll))
-		return dropped.CreationTimestamp.Before(&probe.CreationTimestamp)
-	})
+	w.awaitSecondAfter(dropped.CreationTimestamp)
 	newest := w.send(current.request(w.token))
 	w.identify("n1", "{}")
 	w.start()
@@ -95,6 +96,24 @@ func TestFirstCertificateThatTheControllerManagerApproved(t *testing.T) {
 		w.settle(name)
 		w.wantEnrolled(name)
 	}
+}
+
+func TestKubeletThatJoinedWhileTheApproverWasAway(t *testing.T) {
+	w := newWorld(t)
+	w.kubeadmBindings()
+	victim := w.Node(t, "victim")
+	honest := w.send(w.identify("n1", "{}").request(w.token))
+	honest.issued()
+	w.Node(t, "n1")
+	w.awaitSecondAfter(victim.CreationTimestamp)
+	usurper := w.send(w.identify("victim", "{}").request(w.token))
+	usurper.issued()
+	w.start()
+	honest.await(enroll.ConditionWaiting, corev1.ConditionFalse, ReasonApproved, "not recorded")
+	usurper.await(enroll.ConditionWaiting, corev1.ConditionFalse, enroll.ReasonNodeExists)
+	w.events("victim", ReasonApprovedElsewhere)
+	w.wantEnrolled("n1")
+	w.wantEnrolled("victim")
 }
 
 func TestRenewalsAreChained(t *testing.T) {

@@ -215,7 +215,7 @@ func TestAttestorFaults(t *testing.T) {
 func TestRefusedEvidenceIsJudgedAgainWhenTheIdentityChanges(t *testing.T) {
 	w := newWorld(t)
 	testchart.Run(t, w.Cluster, Role(Options{Verifiers: []attest.Verifier{attestor{"tpm", func(_ context.Context, claim attest.Claim) (attest.Verdict, error) {
-		if pinned := string(claim.Identity.Spec.Attestation.TPM.EndorsementKeySHA256); pinned == string(claim.Evidence) {
+		if pinned := claim.Identity.Spec.Attestation.TPM.EndorsementKeySHA256; pinned == string(claim.Evidence) {
 			return attest.Verdict{Subject: pinned}, nil
 		}
 		return attest.Verdict{Refusal: "another endorsement key"}, nil
