@@ -163,6 +163,6 @@ func (s *server) warnOfAutoApproval(ctx context.Context) {
 	if err := s.live.Create(ctx, review); err != nil && ctx.Err() == nil {
 		s.log.Error(err, "Could not ask whether this account's requests are approved automatically")
 	} else if review.Status.Allowed {
-		s.log.Info("Warning: the controller manager may approve this account's requests before the approver has judged them, and no machine is given such a certificate; run serve under the chart's account")
+		s.log.Info("Warning: the controller manager may approve this account's requests before the approver has judged them; serve withholds such a certificate, but any node can read it from the request; run serve under the chart's account")
 	}
 }

@@ -118,7 +118,7 @@ func (s *server) deliver(c *call, identity *v1alpha1.NodeIdentity, slot relay.Sl
 		}
 	}
 	return refuse("NotEnrolled", "request %s was approved, but the approver has not recorded its key, so the certificate is withheld; "+
-		"leave approval to the approver, and run serve under an account whose requests the controller manager does not approve", slot.Name)
+		"if the enrolment was cleared, the machine asks anew by itself, and otherwise find who approved the request", slot.Name)
 }
 
 // stalled explains a CSR that has neither a challenge nor a certificate.

@@ -15,6 +15,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/enroll/approver"
 	"nodemoat/internal/enroll/server/relay"
 )
 
@@ -170,7 +171,8 @@ func TestOthersApprovalIsNotEnough(t *testing.T) {
 	w := newWorld(t)
 	m := w.serve(Options{}).machine("overruled", attested)
 	csr := m.awaitWaiting()
-	csr.Status.Conditions = append(csr.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue})
+	// It even passes itself off as the approver's.
+	csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: approver.ReasonApproved}}
 	must(t, w.admin.SubResource("approval").Update(t.Context(), &csr))
 	w.until("the certificate is withheld", func() bool {
 		if m.ask("wrong").Certificate != "" {
@@ -178,7 +180,26 @@ func TestOthersApprovalIsNotEnough(t *testing.T) {
 		}
 		return len(w.events(m.name, "NotEnrolled")) > 0
 	})
-	w.start(w.Config, Options{}).awaitLog("Warning: the controller manager may approve")
+}
+
+// The controller manager approves each of its requests.
+func TestServingAsAnAdministrator(t *testing.T) {
+	w := newWorld(t)
+	s := w.start(w.Config, Options{})
+	s.awaitLog("Warning: the controller manager may approve")
+	m := s.machine("administered", attested)
+	impostor := s.caller(m.name, m.from)
+	w.until("the impostor's certificate is issued", func() bool {
+		impostor.ask("wrong")
+		requests := w.requests(m.name)
+		return len(requests) > 0 && len(requests[0].Status.Certificate) > 0
+	})
+	if impostor.ask("wrong").Certificate != "" {
+		t.Error("the impostor got its certificate")
+	}
+	if m.enrol(); len(w.events(m.name, "NotEnrolled")) > 0 {
+		t.Error("an honest machine caused a warning")
+	}
 }
 
 func TestSlotsThatOthersHold(t *testing.T) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,7 +38,7 @@ func (s *server) enrolled(c *call, route route) (*v1alpha1.NodeIdentity, *refusa
 	// Secrets are at stake, and a cache that has lost the API server would miss a quarantine.
 	ctx, cancel := c.withTimeout()
 	defer cancel()
-	standing, err := enroll.ReadStanding(ctx, s.live, known.Name)
+	standing, err := enroll.ReadStanding(ctx, withoutNodes{s.live}, known.Name)
 	switch {
 	case err != nil:
 		return nil, failure(err).about(known)
@@ -46,9 +48,20 @@ func (s *server) enrolled(c *call, route route) (*v1alpha1.NodeIdentity, *refusa
 		vacancy := standing.Vacancy(c.key)
 		return nil, refuse(vacancy.Reason, "%s", vacancy.Message).about(known)
 	case !enroll.Holds(standing.Identity, c.key):
-		return nil, refuse("KeyNotEnrolled", "its certificate is for a key that neither enrolled nor renewed one that did; %s", enroll.ResetAdvice(known.Name)).about(known)
+		return nil, refuse("KeyNotEnrolled", "its certificate is for a key that neither enrolled nor is known to renew one that did, as no renewal is before Kubernetes 1.32; "+
+			"join then falls back to the key that it enrolled with, so act only if status.config is not Applied: %s", enroll.ResetAdvice(known.Name)).about(known)
 	}
 	return standing.Identity, nil
+}
+
+// withoutNodes saves a request where the Node decides nothing.
+type withoutNodes struct{ client.Reader }
+
+func (r withoutNodes) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	if _, isNode := object.(*corev1.Node); isNode {
+		return apierrors.NewNotFound(corev1.Resource("nodes"), key.Name)
+	}
+	return r.Reader.Get(ctx, key, object, options...)
 }
 
 // certified gives the identity that the caller's certificate is valid for.

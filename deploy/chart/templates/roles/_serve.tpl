@@ -39,7 +39,7 @@ volumeMounts:
 {{- end }}
 # serve-policy.yaml narrows the writes.
 clusterRules:
-- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch, create, delete]}
 - {apiGroups: [nodemoat.internal], resources: [nodeidentities], verbs: [get, list, watch, relay]}
 - {apiGroups: [nodemoat.internal], resources: [quarantines], verbs: [get, list, watch]}

@@ -47,6 +47,15 @@ func (b *Buckets) wait(ctx context.Context, key string, cost int) error {
 	return nil
 }
 
+// delay is wait for a caller who goes on in any case.
+func (b *Buckets) delay(ctx context.Context, key string) {
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	if b.bucket(key).Wait(ctx) != nil {
+		<-ctx.Done()
+	}
+}
+
 func (b *Buckets) bucket(key string) *rate.Limiter {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -29,6 +29,9 @@ type Gate struct {
 	expected      func(netip.Addr) bool
 	// sources pace handshakes and refusals, and callers the requests that are served.
 	sources, callers *Buckets
+	// slowLane keeps strangers from the processor. It only ever delays: their refusals,
+	// and the handshakes of a source that has used up its strikes, as no machine that backs off does.
+	slowLane, strikes *Buckets
 
 	mu   sync.Mutex
 	open map[group][]*conn
@@ -46,6 +49,7 @@ func New(proxies Proxies, proxyProtocol bool, expected func(netip.Addr) bool) *G
 	return &Gate{
 		proxies: proxies, proxyProtocol: proxyProtocol, expected: expected,
 		sources: NewBuckets(5*time.Millisecond, 400), callers: NewBuckets(100*time.Millisecond, 100),
+		slowLane: NewBuckets(2500*time.Microsecond, 50), strikes: NewBuckets(time.Second, 5),
 		open: map[group][]*conn{},
 	}
 }
@@ -82,11 +86,14 @@ func (g *Gate) Admit(r *http.Request, origin Origin, caller string, cost int) er
 	return g.callers.wait(r.Context(), caller+" "+source, cost)
 }
 
-// Delay paces the refusals that one source gets.
+// Delay goes before each refusal.
 func (g *Gate) Delay(r *http.Request, origin Origin) {
-	source, _ := g.source(origin.Address)
-	// The answer is the same either way.
-	_ = g.sources.wait(r.Context(), source, 1)
+	source, expected := g.source(origin.Address)
+	g.sources.delay(r.Context(), source)
+	if !expected {
+		g.strikes.Allow(source, time.Now())
+		g.slowLane.delay(r.Context(), "")
+	}
 }
 
 // source counts a /64 as one, since an IPv6 host can choose any address in it.
@@ -105,7 +112,13 @@ func (g *Gate) enter(c *conn) error {
 		groups = append(groups, group{limit: maxFromStrangers})
 	}
 	g.regroup(c, groups...)
-	return g.sources.wait(c.alive, source, 1)
+	if err := g.sources.wait(c.alive, source, 1); err != nil {
+		return err
+	}
+	if !expected && g.strikes.bucket(source).Tokens() < 1 {
+		g.slowLane.delay(c.alive, "")
+	}
+	return nil
 }
 
 func (g *Gate) regroup(c *conn, groups ...group) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -113,6 +114,31 @@ func TestHandshakesArePacedForEachSource(t *testing.T) {
 	if err := again.enter(); !errors.Is(err, ErrTooFast) {
 		t.Errorf("a second handshake from one /64 gives %v", err)
 	}
+}
+
+func TestOnlyStrangersTakeTheSlowLane(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate()
+		// As full as a flood leaves it.
+		g.slowLane = NewBuckets(time.Hour, 1)
+		g.slowLane.Allow("", time.Now())
+		g.strikes = NewBuckets(time.Hour, 2)
+		for _, c := range []struct {
+			address            string
+			handshake, refusal time.Duration
+		}{
+			{"192.0.2.1", 0, maxWait}, {"192.0.2.1", 0, maxWait}, {"192.0.2.1", maxWait, maxWait}, {"192.0.2.2", 0, maxWait},
+			{"192.0.2.7", 0, 0}, {"192.0.2.7", 0, 0}, {"192.0.2.7", 0, 0},
+		} {
+			start := time.Now()
+			origin := g.dial(t, "%s", c.address).origin
+			handshake := time.Since(start)
+			g.Delay(new(http.Request), origin)
+			if refusal := time.Since(start) - handshake; handshake != c.handshake || refusal != c.refusal {
+				t.Errorf("waited %s and %s, want %+v", handshake, refusal, c)
+			}
+		}
+	})
 }
 
 func TestBucketsAreBounded(t *testing.T) {

@@ -3,6 +3,7 @@ package relay
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/enroll/approver"
 )
 
 const (
@@ -86,9 +88,10 @@ func slotOf(csr *certificatesv1.CertificateSigningRequest) Slot {
 	}{
 		{certificatesv1.CertificateDenied, Denied},
 		{certificatesv1.CertificateFailed, Denied},
-		{certificatesv1.CertificateApproved, Approved},
+		// The approver's word counts, whoever else has approved.
 		{enroll.ConditionWaiting, Waiting},
 		{enroll.ConditionChallenged, Challenged},
+		{certificatesv1.CertificateApproved, Approved},
 	} {
 		if condition := enroll.Condition(csr, sign.condition); condition != nil {
 			s.State, s.reason, s.Message = sign.state, condition.Reason, condition.Message
@@ -101,7 +104,13 @@ func slotOf(csr *certificatesv1.CertificateSigningRequest) Slot {
 			s.State, s.Message = Waiting, "its challenge cannot be read"
 		}
 	case Approved:
-		if block, _ := pem.Decode(csr.Status.Certificate); block != nil {
+		// The approver adds a false Waiting to another's approval that it agrees with.
+		consents := func(c certificatesv1.CertificateSigningRequestCondition) bool {
+			return c.Type == enroll.ConditionWaiting
+		}
+		if s.reason != approver.ReasonApproved && !slices.ContainsFunc(csr.Status.Conditions, consents) {
+			s.State = Unjudged
+		} else if block, _ := pem.Decode(csr.Status.Certificate); block != nil {
 			if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
 				s.Certificate, s.notAfter = csr.Status.Certificate, certificate.NotAfter
 			}
