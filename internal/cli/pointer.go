@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -76,7 +77,11 @@ func pointerTarget(url, caFile, tokenFile string) (target pointer.Target, err er
 }
 
 // needFlags refuses an empty value too, as an unset variable of the shell gives.
+// An empty --token-file would otherwise turn tokens off in silence.
 func needFlags(cmd *cobra.Command, names ...string) error {
+	if flag := cmd.Flags().Lookup("token-file"); flag != nil && flag.Changed && flag.Value.String() == "" {
+		return errors.New("--token-file names no file")
+	}
 	var missing []string
 	for _, name := range names {
 		if cmd.Flags().Lookup(name).Value.String() == "" {

@@ -47,6 +47,10 @@ func (r *refusal) aboutAll(identities []v1alpha1.NodeIdentity) *refusal {
 
 // reject gives the one answer for every refusal: Ignition gives up on a 4xx, and boots on after a 204.
 func (s *server) reject(c *call, r *refusal) {
+	// These two are also what comes of a caller who hangs up, which is no fault.
+	if c.Context().Err() != nil && (r.reason == "ServerError" || r.reason == "TooManyRequests") {
+		r.concerned = nil
+	}
 	now, address := s.now(), c.origin.Address.String()
 	s.quiet.info(address+" "+r.node+" "+r.reason, now, "Refused",
 		"address", address, "route", c.route, "node", r.node, "reason", r.reason, "message", inventory.Clip(r.message))
