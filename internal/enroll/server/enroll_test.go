@@ -1,6 +1,8 @@
 package server
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
@@ -272,7 +274,9 @@ func TestAMissingVerdictIsExplainedOnceOverdue(t *testing.T) {
 }
 
 func FuzzOwnRequest(f *testing.F) {
-	key := newKey(f)
+	// Each worker is a process of its own, and must have the seeds' key.
+	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), []byte(strings.Repeat("k", 32)))
+	must(f, err)
 	digest, err := enroll.KeyDigest(key.Public())
 	must(f, err)
 	f.Add(requestPEM(f, key, nodeSubject("a")))
