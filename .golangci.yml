@@ -33,6 +33,7 @@ linters:
           files: ["!$test", "!**/hack/**", "!**/test/e2e/**", "!**/internal/testcluster/**"]
           deny:
             - {pkg: nodemoat/internal/testcluster, desc: it is for tests and hack only}
+            - {pkg: nodemoat/internal/enroll/attest/attesttest, desc: it is for tests only}
         # Imports point down: cli, the four jobs, then snapshot, rbac and admit, then api.
         api:
           list-mode: lax

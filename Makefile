@@ -25,9 +25,13 @@ test: control-plane
 test-browser:
 	go test -tags browser -run InChromium $(TESTFLAGS) ./internal/scan/report
 
-# Real kubelets, for root on Linux. The test binary moves itself into namespaces first.
+# Real kubelets, Ignition and TPMs, for root on Linux. A test binary that needs
+# namespaces moves itself into them first.
+E2E := go test -tags node -count=1 -timeout 15m
+
 e2e: control-plane
-	go test -tags node -count=1 -timeout 10m $(TESTFLAGS) ./test/node
+	$(E2E) $(TESTFLAGS) ./test/node ./test/join ./test/webhook ./test/ignition ./internal/enroll/attest/tpm
+	$(E2E) -run Ignition $(TESTFLAGS) ./internal/enroll/server
 
 lint:
 	$(GOLANGCI_LINT) run ./...
@@ -43,3 +47,7 @@ bench: build control-plane
 	$(BENCH) Learn ./internal/confine/learn
 	$(BENCH) Inventory ./internal/enroll/inventory
 	$(BENCH) ShadowNodes ./test/e2e
+	$(BENCH) 'Enrol|Strangers' ./internal/enroll/server
+	$(BENCH) Quarantine ./internal/quarantine
+	$(BENCH) Record ./internal/quarantine/exposure
+	$(BENCH) Webhook ./internal/confine/webhook

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"nodemoat/internal/prose"
 	"nodemoat/internal/confine/probe"
+	"nodemoat/internal/prose"
 	"nodemoat/internal/scan"
 	"nodemoat/internal/scan/baseline"
 	"nodemoat/internal/scan/finding"

@@ -48,7 +48,7 @@ func TestTheWebhookIsCreditedOnlyWhereInForce(t *testing.T) {
 		says           string
 	}{
 		"in force":            {evicts, "pod-evict", finding.Closed, "the webhook, under admission policy nodemoat-deny, refuses"},
-		"no configuration":    {base + policies, "pod-evict", finding.Open, "no configuration sends it"},
+		"no configuration":    {base + policies, "pod-evict", finding.Open, "has no webhook configuration"},
 		"no policy":           {base + hook, "pod-evict", finding.Open, ""},
 		"policy only warns":   {base + policiesFor(t, base, v1alpha1.ModeWarn) + hook, "pod-evict", finding.Open, "Warn mode"},
 		"routed as for Warn":  {base + policies + webhookFor(t, base, v1alpha1.ModeWarn), "pod-evict", finding.Open, "when the webhook is away"},

@@ -146,7 +146,8 @@ func (c chartCluster) grantsLittle(t *testing.T) {
 		const admission = "admissionregistration.k8s.io"
 		for request, want := range map[authorizationv1.ResourceAttributes]bool{
 			{Verb: "watch", Resource: "nodes"}:                                                                                         true,
-			{Verb: "create", Resource: "nodes"}:                                                                                        false,
+			{Verb: "create", Resource: "nodes"}:                                                                                        account == "nodemoat-approver",
+			{Verb: "delete", Resource: "pods"}:                                                                                         account == "nodemoat-quarantine",
 			{Verb: "delete", Resource: "nodes"}:                                                                                        false,
 			{Verb: "get", Resource: "nodes", Subresource: "proxy"}:                                                                     false,
 			{Verb: "get", Resource: "secrets", Namespace: "kube-system"}:                                                               false,

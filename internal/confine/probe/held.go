@@ -59,7 +59,7 @@ func (g *Gate) helperShortfall(guard guard, helper Helper, resource string) stri
 	case helper == Authorizer && !g.authorized.proves(account, resource):
 		return g.authorized.doubt()
 	case helper == Webhook && !guard.routed:
-		shortfall := "no configuration sends it to the webhook"
+		shortfall := "the set has no webhook configuration"
 		for _, webhook := range g.webhooks {
 			if webhook.Set == guard.set {
 				shortfall = webhook.Shortfall(account, resource)

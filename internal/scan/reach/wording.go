@@ -131,7 +131,7 @@ func (a *Analysis) message(f foothold, g *group) string {
 	case g.wayRound != "":
 		text += fmt.Sprintf(" %s refuses it, but on the same node %s.", capital(g.barrier.String()), g.wayRound)
 	case g.unhelped != "":
-		text += " Its policy needs nodemoat webhook for this, but " + g.unhelped + "."
+		text += " Its policy counts on the webhook, but " + g.unhelped + "."
 	case g.policy != "":
 		text += fmt.Sprintf(" %s holds it to these.", capital(g.barrier.String()))
 	case shortfall != "" && f.workload != nil && slices.ContainsFunc(g.uses, use.isSeen):
@@ -171,10 +171,12 @@ func (a *Analysis) fix(g *group, outlook Outlook) string {
 			rest = append(rest, u)
 			continue
 		}
-		left := outlook.Gate.Judge(a.ctx, u.by.Caller, u.attempt()).Left
-		if len(left) == 0 || len(left[0].Names) > len(u.scope.Names) {
+		switch later := outlook.Gate.Judge(a.ctx, u.by.Caller, u.attempt()); {
+		case len(later.Left) == 0 || len(later.Left[0].Names) > len(u.scope.Names):
 			sentences = appendNew(sentences, "Run `"+outlook.Command+"`.")
-		} else {
+		case later.Unhelped != "":
+			sentences = appendNew(sentences, "The agent needs this on its own node, and only the webhook can hold it there: see `nodemoat webhook --help`.")
+		default:
 			rest = append(rest, u)
 		}
 	}
