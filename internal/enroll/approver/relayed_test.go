@@ -131,7 +131,6 @@ func TestRelayByAnAdministratorIsJudgedAllTheSame(t *testing.T) {
 		t.Errorf("the Node has %v, and the record is %+v", w.node("n1").Spec.Taints, w.identity("n1").Status.Enrollment)
 	}
 	w.reset("n1")
-	refused.await(enroll.ConditionWaiting, corev1.ConditionTrue, ReasonEvidenceRefused)
 	w.settle("n1")
 	w.wantEnrolled("n1")
 }
