@@ -13,5 +13,5 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Env{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Now: time.Now}))
+	os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Env{Program: os.Args[0], In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Now: time.Now}))
 }

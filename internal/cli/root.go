@@ -19,6 +19,8 @@ import (
 
 // Env is the world that a command runs in.
 type Env struct {
+	// Program is the path that the process was started under. It may be empty.
+	Program  string
 	In       io.Reader
 	Out, Err io.Writer
 	Now      func() time.Time
@@ -37,7 +39,7 @@ var errFailed = errors.New("the result is not clean")
 // Run runs a command line and returns its exit code.
 func Run(ctx context.Context, args []string, env Env) int {
 	root := newRoot(env)
-	root.SetArgs(args)
+	root.SetArgs(actAs(env.Program, root, args))
 	err := root.ExecuteContext(ctx)
 	switch {
 	case err == nil:
@@ -53,11 +55,23 @@ func Run(ctx context.Context, args []string, env Env) int {
 
 func newRoot(env Env) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "nodemoat",
-		Short:         "Keep one compromised Kubernetes node from becoming more",
+		Use:   "nodemoat",
+		Short: "Keep one compromised Kubernetes node from becoming more",
+		Long: `Keep one compromised Kubernetes node from becoming more.
+
+Start with scan, which changes nothing. Data goes to stdout and progress to
+stderr. Commands exit 0 for a clean result, 1 for a bad one, and 2 if they could
+not run.`,
+		Example: `  nodemoat scan                           # how far does each node reach?
+  nodemoat confine | kubectl apply -f -   # warn about writes beyond a node
+  nodemoat verify                         # prove what the policies stop`,
+		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	// Left to cobra it would also take -v, which elsewhere is the verbosity.
+	root.Flags().Bool("version", false, "Print the version")
+	root.SetVersionTemplate("nodemoat {{.Version}}\n")
 	root.SetIn(env.In)
 	root.SetOut(env.Out)
 	root.SetErr(env.Err)
@@ -83,6 +97,8 @@ func newRoot(env Env) *cobra.Command {
 		newReprovision(env),
 		newQuarantine(env),
 		newWebhook(env),
+		newVersion(env),
+		newCompletion(env),
 	)
 	return root
 }
