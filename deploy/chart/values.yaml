@@ -46,6 +46,7 @@ serve:
   tlsSecret: ""
   # Names a Secret whose key "tokens" holds the shared tokens, one to a line.
   tokenSecret: ""
+  # Metrics and probes use this port plus two and plus three.
   port: 22623
   hostNetwork: false
   # Networks whose forwarding headers, or PROXY headers, are believed.
@@ -65,6 +66,10 @@ webhook:
   # common names to accept. The authorizer needs them.
   clientCASecret: ""
   clientNames: []
+  # How it reaches the API server, if not through the Service "kubernetes", which
+  # a confined network agent may have to program first: https://HOST:PORT.
+  apiServer: ""
+  # Metrics and probes use this port plus two and plus three.
   port: 9443
   hostNetwork: false
 

@@ -30,16 +30,16 @@ until it is stopped.
 about evictions and exec. With --authorizer it also judges reads, and denies those
 of a quarantined node; "nodemoat webhook config" prints the API server's files.`,
 		Example: `  nodemoat webhook --listen :9443 --tls-cert tls.crt --tls-key tls.key
-  nodemoat webhook --listen :9443 --tls-cert tls.crt --tls-key tls.key --authorizer --client-ca clients.crt`,
+  nodemoat webhook --listen :9443 --tls-cert tls.crt --tls-key tls.key --authorizer --client-ca-file clients.crt`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
 			case options.Listen == "" || options.Cert == "" || options.Key == "":
 				return errors.New("--listen, --tls-cert and --tls-key are required")
 			case options.ClientCA == "" && options.Authorizer:
-				return errors.New("--authorizer needs --client-ca, or anyone who reaches the port could ask which Secrets are on which node")
+				return errors.New("--authorizer needs --client-ca-file, or anyone who reaches the port could ask which Secrets are on which node")
 			case options.ClientCA == "" && len(options.ClientNames) > 0:
-				return errors.New("--client-name needs --client-ca")
+				return errors.New("--client-names needs --client-ca-file")
 			}
 			return process.run(cmd.Context(), env, func(ctx context.Context, process controller.Options) error {
 				return webhook.Run(ctx, process, options)
@@ -51,8 +51,8 @@ of a quarantined node; "nodemoat webhook config" prints the API server's files.`
 	flags.StringVar(&options.Listen, "listen", "", "Answer the API server on this HOST:PORT")
 	flags.StringVar(&options.Cert, "tls-cert", "", "Serving certificate; it and the other files may be replaced while it runs")
 	flags.StringVar(&options.Key, "tls-key", "", "Key of the serving certificate")
-	flags.StringVar(&options.ClientCA, "client-ca", "", "Answer only callers with a certificate from this CA")
-	flags.StringSliceVar(&options.ClientNames, "client-name", nil, "Answer only certificates with these common names")
+	flags.StringVar(&options.ClientCA, "client-ca-file", "", "Answer only callers with a certificate from this CA")
+	flags.StringSliceVar(&options.ClientNames, "client-names", nil, "Answer only certificates with these common names")
 	flags.BoolVar(&options.Authorizer, "authorizer", false, "Also judge reads, as a deny-only authorizer")
 	flags.DurationVar(&options.ShutdownDelay, "shutdown-delay", 0, "Go on answering for this long after SIGTERM, while a Service drops the pod")
 	process.addFlags(cmd)
@@ -73,8 +73,8 @@ The files have the API server ask the webhook about reads, and show it a client
 certificate. They list the accounts whose installed policy has "reads" in Deny
 mode, so renew them when nodemoat confine says so. With no PATH it reads the
 current cluster; a PATH holds the output of nodemoat confine.`,
-		Example: `  nodemoat webhook config --url https://127.0.0.1:9443 --ca ca.crt
-  nodemoat webhook config --url https://127.0.0.1:9443 --ca ca.crt --write /etc/kubernetes/nodemoat`,
+		Example: `  nodemoat webhook config --url https://127.0.0.1:9443 --ca-file ca.crt
+  nodemoat webhook config --url https://127.0.0.1:9443 --ca-file ca.crt --write /etc/kubernetes/nodemoat`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if !path.IsAbs(setup.Dir) {
 				return fmt.Errorf("--dir %q must be an absolute path", setup.Dir)
@@ -82,7 +82,7 @@ current cluster; a PATH holds the output of nodemoat confine.`,
 			if setup.URL == "" || setup.Namespace == "" {
 				return errors.New("--url and --webhook-namespace must say where the webhook is")
 			}
-			if err := completeEndpoint(&setup.Endpoint, caFile, "--webhook-namespace", "--url", "--ca"); err != nil {
+			if err := completeEndpoint(&setup.Endpoint, caFile, "--webhook-namespace", "--url", "--ca-file"); err != nil {
 				return err
 			}
 			s, err := in.load(cmd.Context(), env, paths)
@@ -99,7 +99,7 @@ current cluster; a PATH holds the output of nodemoat confine.`,
 			for _, unknown := range s.Unknowns {
 				env.say("Not known: %s", unknown.Message)
 			}
-			env.say("Put these in %s for every API server, with a %s and %s that the webhook's --client-ca accepts.", setup.Dir, webhook.ClientCertFile, webhook.ClientKeyFile)
+			env.say("Put these in %s for every API server, with a %s and %s that the webhook's --client-ca-file accepts.", setup.Dir, webhook.ClientCertFile, webhook.ClientKeyFile)
 			env.say("The first time, drop --authorization-mode, carry over any authorizer but Node and RBAC, and add:")
 			env.say("  --authorization-config=%s", path.Join(setup.Dir, webhook.AuthorizationFile))
 			env.say("  --admission-control-config-file=%s", path.Join(setup.Dir, webhook.AdmissionFile))
@@ -109,7 +109,7 @@ current cluster; a PATH holds the output of nodemoat confine.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&setup.URL, "url", "", "Where the API server reaches the webhook: https://HOST:PORT")
-	flags.StringVar(&caFile, "ca", "", "File with the CA of the webhook's certificate (default: the API server's system roots)")
+	flags.StringVar(&caFile, "ca-file", "", "File with the CA of the webhook's certificate (default: the API server's system roots)")
 	flags.StringVar(&setup.Namespace, "webhook-namespace", controller.DefaultNamespace, "Namespace that the webhook runs in")
 	flags.StringVar(&setup.Dir, "dir", "/etc/kubernetes/nodemoat", "Folder in which the API server will find the files")
 	flags.StringVar(&into, "write", "", "Write the files into this folder, and not to stdout")

@@ -157,6 +157,9 @@ func AddressShortfall(all []*Installed, node *snapshot.Node) string {
 		return "no policy for kubelets is enforced, so a kubelet may report any address"
 	case !node.ListsAddresses:
 		return "no NodeIdentity lists the node's addresses, so its kubelet may report any"
+	// The policy refuses only new addresses.
+	case node.Unlisted != "":
+		return "the node already reports " + node.Unlisted + ", which its NodeIdentity does not list"
 	}
 	return ""
 }

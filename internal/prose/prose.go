@@ -55,3 +55,14 @@ func Printable(text string) string {
 	}
 	return out.String()
 }
+
+// Cut shortens text to about a limit of bytes, and marks that it did.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}
+
+// Clip keeps text that someone else chose within what an Event or a condition may hold.
+func Clip(text string) string { return Cut(Printable(text), 1000) }

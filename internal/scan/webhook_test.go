@@ -30,8 +30,9 @@ func webhookFor(t testing.TB, manifest string, mode v1alpha1.Mode) string {
 func TestTheWebhookIsCreditedOnlyWhereInForce(t *testing.T) {
 	const (
 		kubelets = "---\n{apiVersion: nodemoat.internal/v1alpha1, kind: NodeAgentPolicy, metadata: {name: kubelets}, spec: {kubelet: {}}}\n"
-		pinned   = "---\n{apiVersion: v1, kind: Node, metadata: {name: a, annotations: {nodemoat.internal/addresses: 192.0.2.1}}}\n"
-		spec     = "pods: {evict: true, exec: true}, reads: {ownNode: [secrets]}"
+		pinned   = "---\n{apiVersion: v1, kind: Node, metadata: {name: a, annotations: {nodemoat.internal/addresses: 192.0.2.1}},\n" +
+			" status: {addresses: [{type: InternalIP, address: 192.0.2.1}, {type: Hostname, address: a}]}}\n"
+		spec = "pods: {evict: true, exec: true}, reads: {ownNode: [secrets]}"
 	)
 	rights := agent("ns/agent", "create pods/eviction")
 	base := rights + agentPolicy("ns/agent", spec)
@@ -64,6 +65,7 @@ func TestTheWebhookIsCreditedOnlyWhereInForce(t *testing.T) {
 			grantTo("o", subject("ns/other"), "nodemoat-system", "patch deployments.apps"), "pod-evict", finding.Open, "ns/other can act as the webhook"},
 
 		"exec, pinned":                        {execs + pinned, "pod-exec", finding.Closed, "the webhook"},
+		"exec, an address from before":        {execs + strings.Replace(pinned, "address: 192.0.2.1", "address: 192.0.2.2", 1), "pod-exec", finding.Open, "already reports 192.0.2.2"},
 		"exec, no Node":                       {execs, "pod-exec", finding.Open, "no Node with pinned addresses"},
 		"exec, one Node unpinned":             {execs + pinned + node("b", "", ""), "pod-exec", finding.Open, "on node b, no NodeIdentity lists"},
 		"exec, kubelets free":                 {withExec(evicts) + pinned, "pod-exec", finding.Open, "no policy for kubelets"},

@@ -50,7 +50,7 @@ func knownKinds() []*kind {
 	// The longest lists come first, so that a live read starts on them first.
 	return []*kind{
 		typed("", podKind, "pods", namespaced, decodeWhole[corev1.Pod]),
-		typed("", "Node", "nodes", clusterScoped, decodeSpec[corev1.Node]),
+		typed("", "Node", "nodes", clusterScoped, decodeNode),
 		typed(appsv1.GroupName, "ReplicaSet", "replicasets", namespaced, decodeSpec[appsv1.ReplicaSet]),
 		typed(appsv1.GroupName, "Deployment", "deployments", namespaced, decodeSpec[appsv1.Deployment]),
 		typed(appsv1.GroupName, "DaemonSet", "daemonsets", namespaced, decodeSpec[appsv1.DaemonSet]),
@@ -96,7 +96,7 @@ func decodeWhole[T any, P apiObject[T]](v jsontree.Value) runtime.Object {
 	return P(object)
 }
 
-// decodeSpec skips the status, which is most of a Node.
+// decodeSpec skips the status.
 func decodeSpec[T any, P apiObject[T]](v jsontree.Value) runtime.Object {
 	object := new(T)
 	jsontree.Decode(v, object, "status")

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/snapshot/jsontree"
 )
 
@@ -27,10 +26,9 @@ func reduce(object runtime.Object, source jsontree.Value, origin Origin) content
 	case *corev1.Namespace:
 		return &Namespace{Labels: o.Labels}
 	case *corev1.Node:
-		return &Node{
-			Labels: o.Labels, Taints: o.Spec.Taints, Unschedulable: o.Spec.Unschedulable, Origin: origin,
-			ListsAddresses: o.Annotations[v1alpha1.InventoryAddressesAnnotation] != "",
-		}
+		node := NodeOf(o)
+		node.Origin = origin
+		return node
 	case *corev1.ServiceAccount:
 		return &ServiceAccount{Automount: o.AutomountServiceAccountToken, Origin: origin}
 	case *metav1.PartialObjectMetadata:

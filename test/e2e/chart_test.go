@@ -188,13 +188,16 @@ func TestChartValues(t *testing.T) {
 			t.Errorf("--set %s gave %v", set, err)
 		}
 	}
+	const servers = "roles.serve.enabled=true,serve.tlsSecret=a,serve.apiServer=https://a,roles.webhook.enabled=true,webhook.tlsSecret=b"
 	digest := "sha256:" + strings.Repeat("0", 64)
 	for set, want := range map[string]struct{ has, lacks string }{
 		"roles.inventory.enabled=false": {"kind: CustomResourceDefinition", "nodemoat-inventory"},
 		"roles.inventory.replicas=0":    {"replicas: 0", "replicas: 1"},
 		"crds.install=false":            {"kind: Deployment", "kind: CustomResourceDefinition"},
 		"metrics.enabled=false":         {"--probe-address", "--metrics-address"},
-		"image.digest=" + digest:        {"/nodemoat@" + digest, "/nodemoat:"},
+		servers:                         {"--probe-address=:22626", "KUBERNETES_SERVICE_HOST"},
+		servers + ",webhook.apiServer=https://api.example:6443": {"value: api.example\n        - name: KUBERNETES_SERVICE_PORT\n          value: \"6443\"", "hostNetwork"},
+		"image.digest=" + digest:                                {"/nodemoat@" + digest, "/nodemoat:"},
 	} {
 		if got := testchart.Render(t, "--set", set); !strings.Contains(got, want.has) || strings.Contains(got, want.lacks) {
 			t.Errorf("--set %s: want %q and no %q", set, want.has, want.lacks)

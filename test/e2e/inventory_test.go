@@ -54,7 +54,7 @@ func (c chartCluster) draftsAndRuns(t *testing.T) {
 	controllerStart(t, "--kubeconfig", kubeconfig)
 	c.Eventually(t, func() error {
 		table, _, err := c.Kubectl(t, "", "get", "nodeid")
-		if !regexp.MustCompile(`(?s)NAME +ADDRESS +READY +REASON +AGE\nworker +192.0.2.1 +True +InSync .*worker-7 +192.0.2.7 +False +NodeNotFound`).MatchString(table) {
+		if !regexp.MustCompile(`(?s)NAME +ADDRESS +READY +REASON +ENROLLED +AGE\nworker +192.0.2.1 +True +InSync .*worker-7 +192.0.2.7 +False +NodeNotFound`).MatchString(table) {
 			return fmt.Errorf("kubectl prints %s: %w", table, err)
 		}
 		return nil

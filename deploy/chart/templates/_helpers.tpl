@@ -4,7 +4,8 @@ defines "nodemoat.role.NAME" as YAML with these keys, all optional:
 
   command:         the subcommand, for a role that is no controller and holds no Lease
   args:            more arguments
-  ports, volumes, volumeMounts, hostNetwork:  as in a pod
+  env, ports, volumes, volumeMounts, hostNetwork:  as in a pod
+  metricsPort:     8080 by default; probes use the next
   clusterRules:    RBAC rules for the whole cluster
   namespaceRules:  RBAC rules by namespace
   node:            what it may change on a Node, as CEL over the variables of node-policy.yaml

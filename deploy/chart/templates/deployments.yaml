@@ -3,6 +3,9 @@
 {{- $replicas := hasKey $own "replicas" | ternary $own.replicas $.Values.replicas | int }}
 {{- $resources := $own.resources | default $.Values.resources | default dict }}
 {{- $image := $.Values.image }}
+{{- /* On the host's network these are the node's ports, so each role has its own. */}}
+{{- $metricsPort := $role.metricsPort | default 8080 | int }}
+{{- $probePort := add1 $metricsPort }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -94,9 +97,9 @@ spec:
         - --namespace={{ $.Release.Namespace }}
         - --log-format={{ $.Values.log.format }}
         - --verbosity={{ $.Values.log.verbosity }}
-        - --probe-address=:8081
+        - --probe-address=:{{ $probePort }}
         {{- if $.Values.metrics.enabled }}
-        - --metrics-address=:8080
+        - --metrics-address=:{{ $metricsPort }}
         {{- end }}
         {{- range concat ($role.args | default list) ($own.extraArgs | default list) }}
         - {{ quote . }}
@@ -104,15 +107,17 @@ spec:
         {{- with $role.volumeMounts }}
         volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
+        {{- $env := $role.env | default list }}
         {{- if dig "limits" "memory" "" $resources }}
-        env:
-        - name: GOMEMLIMIT
-          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
+        {{- $env = append $env (fromYaml `{name: GOMEMLIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}`) }}
+        {{- end }}
+        {{- with $env }}
+        env: {{- toYaml . | nindent 8 }}
         {{- end }}
         ports:
-        - {name: probes, containerPort: 8081}
+        - {name: probes, containerPort: {{ $probePort }}}
         {{- if $.Values.metrics.enabled }}
-        - {name: metrics, containerPort: 8080}
+        - {name: metrics, containerPort: {{ $metricsPort }}}
         {{- end }}
         {{- with $role.ports }}
         {{- toYaml . | nindent 8 }}

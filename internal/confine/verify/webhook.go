@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"nodemoat/api/v1alpha1"
@@ -186,8 +188,13 @@ func (c *cluster) access(ctx context.Context, as caller, spec authorizationv1.Se
 // noteAddresses owns up to the way to other kubelets that no webhook sees.
 func (a *agent) noteAddresses(ctx context.Context) {
 	nodes, _ := a.find(ctx, query{resource: a.resource("", "nodes"), name: a.self.node})
-	node := &snapshot.Node{ListsAddresses: len(nodes) > 0 && nodes[0].GetAnnotations()[v1alpha1.InventoryAddressesAnnotation] != ""}
-	if shortfall := confine.AddressShortfall(confine.FindInstalled(a.snapshot), node); shortfall != "" {
+	var node corev1.Node
+	if len(nodes) > 0 {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(nodes[0].Object, &node); err != nil {
+			a.abort("reading node "+a.self.node, err)
+		}
+	}
+	if shortfall := confine.AddressShortfall(confine.FindInstalled(a.snapshot), snapshot.NodeOf(&node)); shortfall != "" {
 		a.skip(Forbidden, "reach another kubelet under its own node's name", shortfall)
 	}
 }

@@ -102,7 +102,7 @@ func BenchmarkWebhook(b *testing.B) {
 	defer api.Close()
 	keys, listen, probes := testwebhook.NewKeys(b), testwebhook.SpareAddress(b), testwebhook.SpareAddress(b)
 	process := exec.Command(testchart.Build(b), "webhook", "--server", api.URL, "--listen", listen, "--probe-address", probes,
-		"--tls-cert", keys.Cert, "--tls-key", keys.Key, "--authorizer", "--client-ca", keys.ClientCA)
+		"--tls-cert", keys.Cert, "--tls-key", keys.Key, "--authorizer", "--client-ca-file", keys.ClientCA)
 	process.Env = []string{"HOME=" + b.TempDir()}
 	must(b, process.Start())
 	defer func() { _, _ = process.Process.Kill(), process.Wait() }()
@@ -135,12 +135,18 @@ func BenchmarkWebhook(b *testing.B) {
 		slices.Sort(times)
 		b.ReportMetric((busy()-before)*1000/float64(len(times)), kind.name+"-cpu-ms")
 		b.ReportMetric(times[len(times)/2].Seconds()*1000, kind.name+"-median-ms")
+		if median := times[len(times)/2]; median > time.Millisecond {
+			b.Errorf("%s: the median decision took %s, and may take 1 ms", kind.name, median)
+		}
 		b.ReportMetric(times[len(times)*99/100].Seconds()*1000, kind.name+"-p99-ms")
 	}
 	status, err := child.NewStatus()
 	must(b, err)
 	b.ReportMetric(float64(status.VmHWM)/(1<<20), "peak-MiB")
 	b.ReportMetric(0, "ns/op")
+	if status.VmHWM > 300<<20 {
+		b.Errorf("it took %d MiB, and may take 300", status.VmHWM>>20)
+	}
 }
 
 type benchReview struct {

@@ -120,7 +120,7 @@ func (k *keeper) load() (err error) {
 
 func (t TLS) checkName(state tls.ConnectionState) error {
 	if name := state.PeerCertificates[0].Subject.CommonName; len(t.ClientNames) > 0 && !slices.Contains(t.ClientNames, name) {
-		return fmt.Errorf("the client's name %q is not among --client-name", name)
+		return fmt.Errorf("the client's name %q is not among --client-names", name)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
-	"nodemoat/internal/enroll/inventory"
+	"nodemoat/internal/prose"
 )
 
 type condition = certificatesv1.CertificateSigningRequestCondition
@@ -66,7 +66,7 @@ func (d decision) settles(r *request) bool {
 
 // conditions gives a request's conditions once the decision is on it.
 func (d decision) conditions(r *request, tied bool, now time.Time) []condition {
-	next := condition{Type: enroll.ConditionWaiting, Status: corev1.ConditionTrue, Reason: d.reason, Message: inventory.Clip(d.message)}
+	next := condition{Type: enroll.ConditionWaiting, Status: corev1.ConditionTrue, Reason: d.reason, Message: prose.Clip(d.message)}
 	switch {
 	case d.action == actChallenge:
 		next.Type, next.Message = enroll.ConditionChallenged, base64.StdEncoding.EncodeToString(d.challenge)

@@ -2,6 +2,7 @@ package approver
 
 import (
 	"crypto/x509/pkix"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -42,6 +43,21 @@ func TestBootstrapToken(t *testing.T) {
 	w.run(m)
 	w.send(m.request(w.token)).waits(enroll.ReasonAlreadyEnrolled)
 	w.wantEnrolled("n1", m)
+}
+
+func TestBootstrapTokenLiftsTheTaintOfAnEarlierEnrolment(t *testing.T) {
+	w := newWorld(t)
+	w.start()
+	w.relay(w.identify("n1", byAddress), "").granted()
+	w.reset("n1")
+	w.Apply(t, "---\n{apiVersion: v1, kind: Node, metadata: {name: n1}, spec: {taints: [{key: "+v1alpha1.StartupTaint+", effect: NoSchedule}]}}")
+	w.send(newMachine(t, "n1").request(w.token)).granted()
+	w.Eventually(t, func() error {
+		if w.tainted("n1") {
+			return errors.New("the Node is tainted")
+		}
+		return nil
+	})
 }
 
 func TestBootstrapTokenIsNotEnough(t *testing.T) {

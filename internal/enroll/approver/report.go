@@ -14,7 +14,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/controller"
-	"nodemoat/internal/enroll/inventory"
+	"nodemoat/internal/prose"
 )
 
 // The reasons of Events that no condition has.
@@ -82,7 +82,7 @@ func (p *reporter) event(identity *v1alpha1.NodeIdentity, related runtime.Object
 		return
 	}
 	p.recent.Set(key, struct{}{}, eventPause)
-	p.events.Eventf(identity, related, severity, reason, "Judge", "%s", inventory.Clip(message))
+	p.events.Eventf(identity, related, severity, reason, "Judge", "%s", prose.Clip(message))
 }
 
 // backlog counts the cached requests at each scrape.

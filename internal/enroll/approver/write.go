@@ -87,7 +87,10 @@ func (t *turn) createNode(ctx context.Context, taint bool) error {
 func (t *turn) liftTaint(ctx context.Context) error {
 	lift := nodekeys.Change{RemoveTaints: startupTaint()}
 	due := func() bool {
-		return t.facts.Node != nil && enroll.ConfigApplied(t.facts.Identity) && lift.ChangesTaints(t.facts.Node)
+		// A stock kubelet makes no report, and may find the Node of an earlier enrolment.
+		record := t.facts.Identity.Status.Enrollment
+		stock := record != nil && record.Method == v1alpha1.MethodBootstrapToken
+		return t.facts.Node != nil && (stock || enroll.ConfigApplied(t.facts.Identity)) && lift.ChangesTaints(t.facts.Node)
 	}
 	if !due() {
 		return nil

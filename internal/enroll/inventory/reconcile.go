@@ -87,10 +87,10 @@ func (r *reconciler) announce(identity *v1alpha1.NodeIdentity, before *corev1.No
 	if last != nil && last.Status == metav1.ConditionTrue && last.ObservedGeneration == identity.Generation {
 		if drifted := slices.Concat(other, missing); len(drifted) > 0 {
 			r.metrics.restored.Inc()
-			r.events.Eventf(identity, before, corev1.EventTypeWarning, "Restored", "Patch", "%s", Clip("Restored "+prose.Some(drifted, 5)))
+			r.events.Eventf(identity, before, corev1.EventTypeWarning, "Restored", "Patch", "%s", prose.Clip("Restored "+prose.Some(drifted, 5)))
 		}
 	} else if taken := adopted(other, before); len(taken) > 0 {
-		r.events.Eventf(identity, before, corev1.EventTypeWarning, "Overwritten", "Patch", "%s", Clip("The Node had another value for "+prose.Some(taken, 5)))
+		r.events.Eventf(identity, before, corev1.EventTypeWarning, "Overwritten", "Patch", "%s", prose.Clip("The Node had another value for "+prose.Some(taken, 5)))
 	}
 }
 

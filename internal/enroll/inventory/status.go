@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,16 +48,7 @@ func conditions(identity *v1alpha1.NodeIdentity, seen observation) []metav1.Cond
 }
 
 func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: Clip(message)}
-}
-
-// Clip keeps text that a node or a webhook chose within what an Event may hold.
-func Clip(message string) string {
-	const limit = 1000
-	if message = prose.Printable(message); len(message) > limit {
-		return strings.ToValidUTF8(message[:limit], "") + "..."
-	}
-	return message
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: prose.Clip(message)}
 }
 
 const noNode = "No Node has this name yet"

@@ -84,7 +84,6 @@ func TestChartValues(t *testing.T) {
 		"serve.tlsSecret=tls":                 "needs serve.apiServer",
 		least + ",serve.url=join.example":     "serve.url must be",
 		least + ",serve.proxyProtocol=true":   "needs serve.trustedProxies",
-		least + ",serve.port=8081":            "serve.port may not be",
 	} {
 		_, err := testchart.Helm(t, nil, "template", "nodemoat", testchart.Dir(t), "--set", "roles.serve.enabled=true,"+values)
 		if err := wantDenial(err, want); err != nil {

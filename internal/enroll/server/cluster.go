@@ -23,7 +23,7 @@ import (
 	"nodemoat/internal/enroll/server/relay"
 )
 
-const addressIndex, tokenIndex = "address", "token"
+const addressIndex, tokenIndex, keyIndex = "address", "token", "key"
 
 // connect gives the function that follows the cluster until its context ends.
 func (s *server) connect(ctx context.Context, process controller.Options) (follow func(context.Context) error, err error) {
@@ -115,7 +115,7 @@ func (s *server) watch(ctx context.Context, store cache.Cache) (filled []toolsca
 			filled = append(filled, registration.HasSynced)
 		}
 	}
-	for index, values := range map[string]func(*v1alpha1.NodeIdentity) []string{addressIndex: inventory.AddressesOf, tokenIndex: tokensOf} {
+	for index, values := range map[string]func(*v1alpha1.NodeIdentity) []string{addressIndex: inventory.AddressesOf, tokenIndex: tokensOf, keyIndex: keysOf} {
 		err := store.IndexField(ctx, &v1alpha1.NodeIdentity{}, index, func(object client.Object) []string { return values(object.(*v1alpha1.NodeIdentity)) })
 		if err != nil {
 			return nil, err
@@ -129,6 +129,13 @@ func tokensOf(identity *v1alpha1.NodeIdentity) (digests []string) {
 		digests = append(digests, string(token.SHA256))
 	}
 	return digests
+}
+
+func keysOf(identity *v1alpha1.NodeIdentity) []string {
+	if identity.Status.Enrollment == nil {
+		return nil
+	}
+	return []string{string(identity.Status.Enrollment.KeySHA256)}
 }
 
 func (s *server) identities(ctx context.Context, index, value string) ([]v1alpha1.NodeIdentity, error) {

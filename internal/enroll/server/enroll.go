@@ -18,8 +18,8 @@ import (
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/enroll"
-	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/relay"
+	"nodemoat/internal/prose"
 )
 
 const (
@@ -43,7 +43,7 @@ func (s *server) trouble(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 		return refused
 	}
 	address := c.origin.Address.String()
-	s.quiet.info(identity.Name, s.now(), "Trouble", "address", address, "node", identity.Name, "message", inventory.Clip(trouble.Message))
+	s.quiet.info(identity.Name, s.now(), "Trouble", "address", address, "node", identity.Name, "message", prose.Clip(trouble.Message))
 	s.events.record(identity, s.now(), corev1.EventTypeWarning, "Trouble", "The caller at "+address+" says: "+trouble.Message)
 	c.response.WriteHeader(http.StatusNoContent)
 	return nil

@@ -18,8 +18,8 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
-	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/gate"
+	"nodemoat/internal/prose"
 )
 
 // repeatPause is the least time between two writes of one Event.
@@ -55,7 +55,7 @@ func newEvents(c client.Writer, log *quietLog) *events {
 
 // record never blocks. An Event's name comes from its content, so replicas share one.
 func (e *events) record(identity *v1alpha1.NodeIdentity, now time.Time, kind, reason, note string) {
-	note = inventory.Clip(note)
+	note = prose.Clip(note)
 	name := strings.TrimRight(identity.Name[:min(len(identity.Name), 200)], ".-") + "." + string(enroll.Digest([]byte(string(identity.UID) + reason + note))[:16])
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -220,7 +220,14 @@ func TestOwnTokens(t *testing.T) {
 	m.showing("secret-next").awaitWelcome("neighbour")
 	m.showing("secret-both").wantNothing()
 	w.awaitEvent("neighbour", "TokenShared", "neighbour and owner")
-	m.showing("secret-new").enrol()
+	enrolled := m.showing("secret-new").enrol()
+
+	// Its key outlasts its token.
+	w.identify("owner", nat, tokenSpec("secret-later"))
+	w.until("the server knows the new token", func() bool {
+		return s.caller("owner", nat).showing("secret-later").welcome().Node == "" && len(w.events("owner", enroll.ReasonAlreadyEnrolled)) > 0
+	})
+	enrolled.awaitWelcome("owner")
 	if strings.Contains(s.logged(), "secret-") {
 		t.Error("the log has a token")
 	}

@@ -20,8 +20,8 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
-	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/nodeconfig"
+	"nodemoat/internal/prose"
 )
 
 // library checks each version of a NodeConfig once.
@@ -190,9 +190,9 @@ func (l *library) publishOnce(ctx context.Context, live client.Client) error {
 func validity(config *nodeconfig.Config, generation int64) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.NodeConfigValid, Status: metav1.ConditionTrue, Reason: "Valid", ObservedGeneration: generation}
 	if err := config.Err(); err != nil {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "Invalid", inventory.Clip(err.Error())
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "Invalid", prose.Clip(err.Error())
 	} else if len(config.Warnings) > 0 {
-		condition.Message = inventory.Clip("Warning: " + config.Warnings.ToAggregate().Error())
+		condition.Message = prose.Clip("Warning: " + config.Warnings.ToAggregate().Error())
 	}
 	return condition
 }

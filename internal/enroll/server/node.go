@@ -20,7 +20,7 @@ import (
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/enroll"
-	"nodemoat/internal/enroll/inventory"
+	"nodemoat/internal/prose"
 )
 
 // enrolled admits the holder of a node's certificate to that node's own routes, from any address.
@@ -106,6 +106,10 @@ func (s *server) bundle(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 	if refused != nil {
 		return refused
 	}
+	if last := identity.Status.Config; last != nil && last.State == v1alpha1.ConfigRebooting && last.Digest == bundle.digest && last.KeySHA256 != identity.Status.Enrollment.KeySHA256 {
+		return refuse("RebootLosesState", "it came back from the reboot that a NodeConfig asks for with a new key, so it keeps nothing and would reboot for ever; "+
+			"take reboot out of that NodeConfig, or make it PreApproval")
+	}
 	s.log.Info("Served", "address", c.origin.Address.String(), "route", c.route, "node", identity.Name, "digest", bundle.digest)
 	c.send("application/json", bundle.json)
 	return nil
@@ -129,7 +133,7 @@ func (s *server) report(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 		return refused
 	}
 	const maxDigest = 64
-	if len(report.Digest) > maxDigest || inventory.Clip(report.Digest) != report.Digest ||
+	if len(report.Digest) > maxDigest || prose.Clip(report.Digest) != report.Digest ||
 		!slices.Contains([]v1alpha1.ConfigState{v1alpha1.ConfigApplied, v1alpha1.ConfigRebooting, v1alpha1.ConfigFailed}, report.State) {
 		return badRequest("its report has an unknown state or a malformed digest")
 	}
@@ -142,7 +146,7 @@ func (s *server) report(c *call, identity *v1alpha1.NodeIdentity) *refusal {
 			return refuse("ConfigChanged", "it has applied configs that are no longer the current ones; join fetches them again by itself")
 		}
 	}
-	next := v1alpha1.ConfigReport{KeySHA256: identity.Status.Enrollment.KeySHA256, Digest: report.Digest, State: report.State, Message: inventory.Clip(report.Message)}
+	next := v1alpha1.ConfigReport{KeySHA256: identity.Status.Enrollment.KeySHA256, Digest: report.Digest, State: report.State, Message: prose.Clip(report.Message)}
 	if last := identity.Status.Config; last != nil {
 		next.Time = last.Time
 	}

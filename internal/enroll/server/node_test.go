@@ -13,6 +13,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -98,6 +99,25 @@ func TestOnlyTheEnrolledKeyGetsItsBundle(t *testing.T) {
 	m.awaitBundle("for-holder")
 	must(t, w.admin.Delete(t.Context(), w.identity(m.name)))
 	m.wantNoBundle("no identity")
+}
+
+func TestAMachineThatKeepsNothingIsNotRebootedAgain(t *testing.T) {
+	w := newWorld(t)
+	m := w.serve(Options{}).machine("diskless", "").enrol()
+	w.configure("diskless", "diskless", "reboot: true, ignition: "+writing("/etc/tuning", "tuned"))
+	m.report(enroll.Report{Digest: m.awaitBundle("tuned").Digest, State: v1alpha1.ConfigRebooting})
+	if m.awaitBundle("tuned"); w.identity(m.name).Status.Config.State != v1alpha1.ConfigRebooting {
+		t.Fatal("the report was not taken")
+	}
+	// A rejoin leaves the report of the key before.
+	must(t, w.admin.Status().Patch(t.Context(), w.identity(m.name),
+		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"config": {"keySHA256": %q}}}`, enroll.Digest(nil)))))
+	if m.bundle().Digest != "" {
+		t.Error("it got the config again")
+	}
+	w.awaitEvent(m.name, "RebootLosesState", "take reboot out")
+	w.configure("diskless", "diskless", "reboot: false, ignition: "+writing("/etc/tuning", "tuned"))
+	m.awaitBundle("tuned")
 }
 
 func TestARenewalGetsTheBundle(t *testing.T) {

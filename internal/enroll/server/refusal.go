@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nodemoat/api/v1alpha1"
-	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/gate"
+	"nodemoat/internal/prose"
 )
 
 // refusal is for the operator. The caller learns none of it.
@@ -53,7 +53,7 @@ func (s *server) reject(c *call, r *refusal) {
 	}
 	now, address := s.now(), c.origin.Address.String()
 	s.quiet.info(address+" "+r.node+" "+r.reason, now, "Refused",
-		"address", address, "route", c.route, "node", r.node, "reason", r.reason, "message", inventory.Clip(r.message))
+		"address", address, "route", c.route, "node", r.node, "reason", r.reason, "message", prose.Clip(r.message))
 	for _, identity := range r.concerned {
 		s.events.record(identity, now, corev1.EventTypeWarning, r.reason, "Refused "+address+": "+r.message)
 	}

@@ -119,7 +119,12 @@ func (s *server) expected(c *call, route route) (*v1alpha1.NodeIdentity, *refusa
 	}
 	identity, refused := shown.identify(s.sharedTokens(), s.now())
 	if refused != nil {
-		return nil, refused
+		// A machine keeps the token of its first boot, and may need to attest again long after that has ended.
+		holders, err := s.identities(c.Context(), keyIndex, string(c.key))
+		if err != nil || len(holders) != 1 {
+			return nil, refused
+		}
+		identity = &holders[0]
 	}
 	standing, err := enroll.ReadStanding(c.Context(), s.cached, identity.Name)
 	if err != nil {

@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodemoat/internal/controller"
-	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/enroll/server/gate"
 	"nodemoat/internal/enroll/server/relay"
+	"nodemoat/internal/prose"
 )
 
 // drainTime lets downloads end within a pod's grace period: Ignition does not retry one that is cut short.
@@ -136,7 +136,7 @@ func (l connectionLog) Write(line []byte) (int, error) {
 		l.log.Info("HTTP server", "message", text)
 	// A load balancer's health check only connects.
 	case cause != "EOF":
-		l.quiet.info(host, l.now(), "TLS handshake failed", "address", host, "message", inventory.Clip(cause))
+		l.quiet.info(host, l.now(), "TLS handshake failed", "address", host, "message", prose.Clip(cause))
 	}
 	return len(line), nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/enroll/approver"
 	"nodemoat/internal/enroll/inventory"
 	"nodemoat/internal/prose"
 )
@@ -97,7 +98,13 @@ func (f *Facts) enrollment(now time.Time) Step {
 	if vacancy := f.Vacancy(""); !vacancy.Open && !f.Quarantined && f.wantsToJoinAgain() {
 		return stuck("A machine asks to join, but "+vacancy.Message, "If that is this machine, installed afresh, run that command.")
 	}
-	switch {
+	switch attestor := f.Identity.Spec.Attestation.Attestor(); {
+	case record == nil && f.reported() && attestor != "":
+		message := "Its kubelet joined without nodemoat, and never proved itself to the attestor " + attestor + "."
+		if f.heardOf(time.Time{}, approver.ReasonApprovedElsewhere) {
+			return stuck(message, "Someone else approved it. If it is not your machine, run `nodemoat quarantine "+f.Name+"`, and set approver.autoApproval=Deny in the chart.")
+		}
+		return skipped(message)
 	case record == nil && f.reported():
 		return skipped("Its kubelet joined without nodemoat.")
 	case record != nil:
@@ -117,13 +124,23 @@ func (f *Facts) enrollment(now time.Time) Step {
 
 // wantsToJoinAgain tells a reinstalled machine from a pod that knocks from behind a working node.
 func (f *Facts) wantsToJoinAgain() bool {
-	if !f.reported() || enroll.NodeReady(f.Node).Status != corev1.ConditionUnknown {
+	var silentSince time.Time
+	switch record, report := f.Identity.Status.Enrollment, f.Identity.Status.Config; {
+	case f.reported() && enroll.NodeReady(f.Node).Status != corev1.ConditionUnknown:
 		return false
+	case f.reported():
+		silentSince = enroll.NodeReady(f.Node).LastHeartbeatTime.Time
+	case report != nil && report.KeySHA256 == record.KeySHA256:
+		silentSince = report.Time.Time
+	default:
+		silentSince = record.Time.Time
 	}
-	silentSince := enroll.NodeReady(f.Node).LastHeartbeatTime.Time
-	return slices.ContainsFunc(f.Events, func(e Event) bool {
-		return (e.Reason == enroll.ReasonAlreadyEnrolled || e.Reason == enroll.ReasonNodeExists) && e.Time.After(silentSince)
-	})
+	// These times are in whole seconds.
+	return f.heardOf(silentSince.Add(time.Second), enroll.ReasonAlreadyEnrolled, enroll.ReasonNodeExists)
+}
+
+func (f *Facts) heardOf(after time.Time, reasons ...string) bool {
+	return slices.ContainsFunc(f.Events, func(e Event) bool { return slices.Contains(reasons, e.Reason) && e.Time.After(after) })
 }
 
 // firstContact words the last that was heard of a machine that has not enrolled.
@@ -190,7 +207,7 @@ func (f *Facts) invalidConfig(phase v1alpha1.ConfigPhase) (Step, bool) {
 
 func (f *Facts) config() Step {
 	record, report := f.Identity.Status.Enrollment, f.Identity.Status.Config
-	if record == nil || record.Method == v1alpha1.MethodBootstrapToken {
+	if record == nil || record.Method == v1alpha1.MethodBootstrapToken && (report == nil || report.KeySHA256 != record.KeySHA256) {
 		return skipped("It does not run `nodemoat join`.")
 	}
 	if step, found := f.invalidConfig(v1alpha1.PostApproval); found {
@@ -238,7 +255,9 @@ func (f *Facts) startupTaint() Step {
 	switch {
 	case !slices.ContainsFunc(f.Node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == v1alpha1.StartupTaint }):
 		return done("The Node has none.")
-	case !enroll.ConfigApplied(f.Identity):
+	case f.Identity.Status.Enrollment == nil:
+		return stuck("The Node has the taint of an enrolment that has ended.", "Run `kubectl taint node "+f.Name+" "+v1alpha1.StartupTaint+"-`.")
+	case !enroll.ConfigApplied(f.Identity) && f.Identity.Status.Enrollment.Method != v1alpha1.MethodBootstrapToken:
 		return Step{State: Later}
 	case f.ApproverAway:
 		return stuck("No approver is running to lift it.", startApprover)

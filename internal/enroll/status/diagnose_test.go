@@ -11,6 +11,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/enroll/approver"
 )
 
 func TestDiagnose(t *testing.T) {
@@ -56,6 +57,22 @@ func TestDiagnose(t *testing.T) {
 			enrolled(f, v1alpha1.ConfigApplied, "")
 			f.Identity.Status.Config.KeySHA256 = "old"
 		}, `waiting at the step "config"`, "has not reported"},
+		"installed afresh before any kubelet ran": {func(f *Facts) {
+			enrolled(f, v1alpha1.ConfigFailed, "")
+			f.Events = []Event{{Time: now, Warning: true, Reason: enroll.ReasonAlreadyEnrolled}}
+		}, `stuck at the step "enrollment"`, "nodemoat reprovision a"},
+		"a stock kubelet that runs join": {func(f *Facts) {
+			enrolled(f, v1alpha1.ConfigFailed, "disk full")
+			f.Identity.Status.Enrollment.Method = v1alpha1.MethodBootstrapToken
+		}, `stuck at the step "config"`, "disk full"},
+		"a token took an attested name": {func(f *Facts) {
+			running(f)
+			f.Identity.Spec.Attestation, f.Events = &v1alpha1.Attestation{TPM: &v1alpha1.TPMAttestation{}}, []Event{{Time: now, Reason: approver.ReasonApprovedElsewhere}}
+		}, `stuck at the step "enrollment"`, "never proved itself"},
+		"a taint from before": {func(f *Facts) {
+			running(f)
+			f.Node.Spec.Taints = []corev1.Taint{{Key: v1alpha1.StartupTaint}}
+		}, `stuck at the step "startup-taint"`, "kubectl taint node a nodemoat.internal/joining-"},
 		"an existing node": {running, "has joined", "joined without nodemoat"},
 		"a pod knocks from a working node": {func(f *Facts) {
 			running(f)
@@ -71,7 +88,7 @@ func TestDiagnose(t *testing.T) {
 			f.Node.Spec.Taints, f.ApproverAway = []corev1.Taint{{Key: v1alpha1.StartupTaint}}, true
 		}, `stuck at the step "startup-taint"`, "No approver"},
 	} {
-		f := &Facts{Name: "a", Standing: enroll.Standing{Identity: &v1alpha1.NodeIdentity{}}}
+		f := &Facts{Name: "a", Standing: enroll.Standing{Identity: &v1alpha1.NodeIdentity{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}}
 		test.arrange(f)
 		var text strings.Builder
 		if err := f.Diagnose(now).WriteText(&text, now); err != nil {

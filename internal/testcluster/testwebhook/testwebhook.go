@@ -52,7 +52,7 @@ func New(t testing.TB, manifests, policies string, flags []string, options ...te
 		flags = append(flags, "--webhook-url", b.URL)
 	}
 	set := Nodemoat(t, manifests+"\n---\n"+policies, append([]string{"confine", "-", "--webhook-ca", b.CA}, flags...)...)
-	Nodemoat(t, set, "webhook", "config", "-", "--url", b.URL, "--ca", b.CA, "--dir", b.Dir, "--write", b.Dir)
+	Nodemoat(t, set, "webhook", "config", "-", "--url", b.URL, "--ca-file", b.CA, "--dir", b.Dir, "--write", b.Dir)
 	b.Cluster = testcluster.Start(t, append(options, testcluster.WithAPIServerFlags(
 		"--authorization-config="+filepath.Join(b.Dir, webhook.AuthorizationFile),
 		"--admission-control-config-file="+filepath.Join(b.Dir, webhook.AdmissionFile)))...)
@@ -109,7 +109,7 @@ func (b *Bed) Token(t testing.TB) *rest.Config {
 func (b *Bed) Start(t testing.TB, flags ...string) (stop func()) {
 	t.Helper()
 	args := append([]string{
-		"webhook", "--listen", b.Options.Listen, "--tls-cert", b.Cert, "--tls-key", b.Key, "--authorizer", "--client-ca", b.ClientCA, "--client-name", ClientName,
+		"webhook", "--listen", b.Options.Listen, "--tls-cert", b.Cert, "--tls-key", b.Key, "--authorizer", "--client-ca-file", b.ClientCA, "--client-names", ClientName,
 		"--probe-address", b.probes, "--metrics-address", b.probes, "--log-format", "text", "--kubeconfig", b.Kubeconfig(t, b.Token(t)),
 	}, flags...)
 	log, err := os.Create(filepath.Join(t.TempDir(), "webhook.log"))

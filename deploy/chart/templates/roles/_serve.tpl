@@ -4,9 +4,9 @@
 {{- if not (hasPrefix "https://" $serve.apiServer) }}{{ fail "roles.serve needs serve.apiServer: how a new machine's kubelet reaches the API server, such as https://api.example:6443" }}{{ end }}
 {{- if and $serve.url (not (regexMatch "^https://[^/]+/?$" $serve.url)) }}{{ fail "serve.url must be of the form https://HOST:PORT" }}{{ end }}
 {{- if and $serve.proxyProtocol (not $serve.trustedProxies) }}{{ fail "serve.proxyProtocol needs serve.trustedProxies" }}{{ end }}
-{{- if has (int $serve.port) (list 8080 8081) }}{{ fail "serve.port may not be 8080 or 8081, which the metrics and probes use" }}{{ end }}
 command: serve
 hostNetwork: {{ $serve.hostNetwork }}
+metricsPort: {{ add (int $serve.port) 2 }}
 args:
 - --listen=:{{ int $serve.port }}
 - --tls-cert=/etc/nodemoat/tls/tls.crt

@@ -8,6 +8,13 @@
 {{- end }}
 command: webhook
 hostNetwork: {{ $webhook.hostNetwork }}
+metricsPort: {{ add (int $webhook.port) 2 }}
+{{- with $webhook.apiServer }}
+{{- $host := (urlParse .).host }}
+env:
+- {name: KUBERNETES_SERVICE_HOST, value: {{ (urlParse .).hostname | quote }}}
+- {name: KUBERNETES_SERVICE_PORT, value: {{ regexFind ":[0-9]+$" $host | trimPrefix ":" | default "443" | quote }}}
+{{- end }}
 args:
 - --listen=:{{ $webhook.port }}
 - --tls-cert=/etc/nodemoat/tls/tls.crt
@@ -17,10 +24,10 @@ args:
 - --authorizer
 {{- end }}
 {{- if $webhook.clientCASecret }}
-- --client-ca=/etc/nodemoat/clients/ca.crt
+- --client-ca-file=/etc/nodemoat/clients/ca.crt
 {{- end }}
 {{- range $webhook.clientNames }}
-- {{ print "--client-name=" . | quote }}
+- {{ print "--client-names=" . | quote }}
 {{- end }}
 ports:
 - {name: webhook, containerPort: {{ $webhook.port }}}
