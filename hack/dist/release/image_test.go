@@ -1,4 +1,4 @@
-package main
+package release
 
 import (
 	"archive/tar"
@@ -6,9 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -26,16 +24,15 @@ func must(t *testing.T, err error) {
 
 func build(t *testing.T, program string) (archive []byte) {
 	t.Helper()
-	binary, output := filepath.Join(t.TempDir(), "program"), filepath.Join(t.TempDir(), "new", "image.tar")
-	must(t, os.WriteFile(binary, []byte(program), 0o600))
-	must(t, run("arm64", binary, output))
-	archive, err := os.ReadFile(output)
+	repository, err := DefaultRepository()
+	must(t, err)
+	archive, _, err = Image(repository, []Program{{Platform{"linux", "arm64"}, []byte(program)}})
 	must(t, err)
 	return archive
 }
 
 func TestImage(t *testing.T) {
-	t.Chdir("../..")
+	t.Chdir("../../..")
 	archive := build(t, "one")
 	if !bytes.Equal(archive, build(t, "one")) || bytes.Equal(archive, build(t, "two")) {
 		t.Error("the archive does not depend on the program alone")
@@ -68,7 +65,7 @@ func TestImage(t *testing.T) {
 			break
 		}
 		must(t, err)
-		if header.ModTime.Unix() != 0 {
+		if header.ModTime.Unix() != epoch {
 			t.Errorf("%s has the time %s", header.Name, header.ModTime)
 		}
 		modes["/"+header.Name] = header.Mode
