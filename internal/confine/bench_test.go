@@ -1,12 +1,10 @@
 package confine_test
 
 import (
-	"fmt"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
@@ -16,10 +14,7 @@ import (
 // BenchmarkHonestPatch is the CEL's share of one label's change on a Node with 200.
 func BenchmarkHonestPatch(b *testing.B) {
 	agents := manyAgents(b, 50)
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{}}}
-	for i := range 200 {
-		node.Labels[fmt.Sprint("feature.example/key-", i)] = "true"
-	}
+	node := labelledNode()
 	request := admit.Request{
 		User: admit.PodUser(confine.AccountOf(agents[0]), "a", ""), Operation: admissionv1.Update, Name: "a",
 		Resource: corev1.SchemeGroupVersion.WithResource("nodes"), OldObject: toUnstructured(b, "Node", node),

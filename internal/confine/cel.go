@@ -72,9 +72,12 @@ func whyNotOwn() string {
 		'NodeAgentPolicy ' + $agent + ' does not list ' + $offenderList`
 }
 
+// claimedNode is the node that the caller's token names.
+const claimedNode = `request.userInfo.?extra[?'` + admit.NodeClaim + `'][?0].orValue('')`
+
 func requestVariables() []admissionv1.Variable {
 	return []admissionv1.Variable{
-		variable("node", `request.userInfo.?extra[?'`+admit.NodeClaim+`'][?0].orValue('')`),
+		variable("node", claimedNode),
 		variable("subresource", `request.?subResource.orValue('') == '' ? '' : '/' + request.subResource`),
 		variable("resource", `request.resource.resource + $subresource`),
 		variable("isNode", `request.resource.group == '' && request.resource.resource == 'nodes'`),
@@ -136,16 +139,20 @@ func isReserved(kind KeyKind) string {
 	}
 }
 
+// rowLists tests whether row r lists key k.
+func rowLists(kind KeyKind) string {
+	return fmt.Sprintf(`k in r.?%[1]s.orValue([]) ||
+		r[?'%[1]s%[2]s'].orValue([]).exists(p, k.startsWith(p) && (p.contains('/') || !%[4]s)) ||
+		r[?'%[1]s%[3]s'].orValue([]).exists(s, (k + '%[5]s').contains(s) && !%[4]s)`,
+		kind, prefixColumn, subdomainColumn, isReserved(kind), endOfKey)
+}
+
 // refusalVariables find the changed keys that no row of the caller lists.
 func refusalVariables() []admissionv1.Variable {
 	var variables []admissionv1.Variable
 	var offenders []string
 	for _, kind := range KeyKinds() {
-		variables = append(variables, variable(refused(kind), fmt.Sprintf(
-			`$%[1]s.filter(k, !$own.exists(r, k in r.?%[2]s.orValue([]) ||
-			r[?'%[2]s%[3]s'].orValue([]).exists(p, k.startsWith(p) && (p.contains('/') || !%[5]s)) ||
-			r[?'%[2]s%[4]s'].orValue([]).exists(s, (k + '%[6]s').contains(s) && !%[5]s)))`,
-			changed(kind), kind, prefixColumn, subdomainColumn, isReserved(kind), endOfKey)))
+		variables = append(variables, variable(refused(kind), "$"+changed(kind)+".filter(k, !$own.exists(r, "+rowLists(kind)+"))"))
 		offenders = append(offenders, fmt.Sprintf("$%s.map(k, '%s ' + strings.quote(k))", refused(kind), kind.Noun()))
 	}
 	return append(variables, variable("unlistedKeys", strings.Join(offenders, " +\n")))

@@ -24,14 +24,20 @@ func fieldChanges(name, skip string) string {
 		OLD.filter(k, !(k in NEW) && !(` + skip + `)))`)
 }
 
-// keyChanges does the same for a map of text, which may be large. It is the
+// mapChanges does the same for a map of text, which may be large. It is the
 // costliest part of an honest write: the one-item lists bind the sides to local
 // names, which are quicker than variables, and the sizes show whether any key
 // was removed without a second pass.
-func keyChanges(name string) string {
-	return unlessEqual(name, `[$new`+name+`].map(n, [$old`+name+`].map(o, [n.filter(k, o[?k].orValue(0) != n[k])].map(d,
-		size(n) - size(d.filter(k, !(k in o))) == size(o) ? d : d + o.filter(k, !(k in n)))))[0][0][0]`)
+func mapChanges(newMap, oldMap string) string {
+	return `(` + newMap + ` == ` + oldMap + ` ? [] :
+		[` + newMap + `].map(n, [` + oldMap + `].map(o, [n.filter(k, o[?k].orValue(0) != n[k])].map(d,
+		size(n) - size(d.filter(k, !(k in o))) == size(o) ? d : d + o.filter(k, !(k in n)))))[0][0][0])`
 }
+
+func keyChanges(name string) string { return mapChanges("$new"+name, "$old"+name) }
+
+// serverMetadata are the fields that the server changes on any write.
+func serverMetadata() []string { return []string{"managedFields", "resourceVersion", "generation"} }
 
 // listChanges lists the key, an expression in i, of each item that is on one side only.
 func listChanges(name, key string) string {
@@ -70,7 +76,7 @@ func changeVariables() []admissionv1.Variable {
 			variable(changed(Capacity), keyChanges("Capacity")+" +\n"+keyChanges("Allocatable")),
 			variable(changed(Fields), strings.Join([]string{
 				fieldChanges("Object", `k in ['apiVersion', 'kind', 'metadata'] || k in ['spec', 'status'] && `+sectionsAreMaps),
-				fieldChanges("Metadata", `k in ['labels', 'annotations', 'finalizers', 'managedFields', 'resourceVersion', 'generation']`) + ".map(k, 'metadata.' + k)",
+				fieldChanges("Metadata", "k in "+listLiteral(append([]string{"labels", "annotations", "finalizers"}, serverMetadata()...))) + ".map(k, 'metadata.' + k)",
 				unlessEqual("Spec", fieldChanges("Spec", `k == 'taints' && $isNode`)+".map(k, 'spec.' + k)"),
 				unlessEqual("Status", fieldChanges("Status", `k in ['capacity', 'allocatable'] && $isNode || k == 'conditions' && `+conditionsAreLists)+".map(k, 'status.' + k)"),
 			}, " +\n")),

@@ -148,10 +148,12 @@ func (c Compiled) enforce(mode v1alpha1.Mode, spec admissionv1.ValidatingAdmissi
 }
 
 // withSource finishes a policy that carries NodeAgentPolicies. With none it stays idle.
-func withSource(c Compiled, mode v1alpha1.Mode, policies []*v1alpha1.NodeAgentPolicy, specOf func() admissionv1.ValidatingAdmissionPolicySpec) (Compiled, error) {
+func withSource(c Compiled, mode v1alpha1.Mode, policies []*v1alpha1.NodeAgentPolicy, routine []admissionv1.MatchCondition, specOf func() admissionv1.ValidatingAdmissionPolicySpec) (Compiled, error) {
 	if len(policies) > 0 {
 		spec := specOf()
-		if mode != v1alpha1.ModeDeny {
+		if mode == v1alpha1.ModeDeny {
+			spec.MatchConditions = append(spec.MatchConditions, routine...)
+		} else {
 			spec.Variables, spec.AuditAnnotations = append(spec.Variables, recordVariables()...), recordAnnotations()
 		}
 		c.enforce(mode, spec)
@@ -165,7 +167,7 @@ func withSource(c Compiled, mode v1alpha1.Mode, policies []*v1alpha1.NodeAgentPo
 }
 
 func compileMode(set string, mode v1alpha1.Mode, agents []*v1alpha1.NodeAgentPolicy) (Compiled, error) {
-	return withSource(idle(set, PolicyName(set, mode)), mode, agents, func() admissionv1.ValidatingAdmissionPolicySpec { return agentSpec(agents) })
+	return withSource(idle(set, PolicyName(set, mode)), mode, agents, agentRoutine(agents), func() admissionv1.ValidatingAdmissionPolicySpec { return agentSpec(agents) })
 }
 
 func admissionType(kind string) metav1.TypeMeta {

@@ -26,6 +26,12 @@ const (
 
 const kubeletSuffix = "-kubelet"
 
+// The CEL for whether the caller is a kubelet, and if so of which node.
+const (
+	isKubelet   = "request.userInfo.username.startsWith('" + admit.KubeletPrefix + "')"
+	kubeletNode = "request.userInfo.username.substring(size('" + admit.KubeletPrefix + "'))"
+)
+
 // KubeletPolicyName is the name of a set's policy and binding for kubelets.
 func KubeletPolicyName(set string) string { return set + kubeletSuffix }
 
@@ -83,11 +89,11 @@ func compileKubelet(set string, mode v1alpha1.Mode, policy *v1alpha1.NodeAgentPo
 	if policy != nil {
 		source = append(source, policy)
 	}
-	return withSource(idle(set, KubeletPolicyName(set)), mode, source, func() admissionv1.ValidatingAdmissionPolicySpec {
+	return withSource(idle(set, KubeletPolicyName(set)), mode, source, kubeletRoutine(), func() admissionv1.ValidatingAdmissionPolicySpec {
 		return admissionv1.ValidatingAdmissionPolicySpec{
 			MatchConstraints: &admissionv1.MatchResources{ResourceRules: slices.Concat(
 				matching(admissionv1.Update, "", NodeResources()...), matching(admissionv1.Create, "", "nodes", "pods"))},
-			MatchConditions: []admissionv1.MatchCondition{{Name: "kubelet", Expression: "request.userInfo.username.startsWith('" + admit.KubeletPrefix + "')"}},
+			MatchConditions: []admissionv1.MatchCondition{{Name: "kubelet", Expression: isKubelet}},
 			Variables:       append(kubeletData(policy), kubeletVariables()...),
 			Validations:     []admissionv1.Validation{validation()},
 		}
@@ -139,7 +145,7 @@ func kubeletVariables() []admissionv1.Variable {
 	}
 	return slices.Concat(
 		replacing(slices.Concat(requestVariables(), ruleVariables()),
-			variable("node", `request.userInfo.username.substring(`+strconv.Itoa(len(admit.KubeletPrefix))+`)`),
+			variable("node", kubeletNode),
 			variable("oldObject", `request.operation == 'CREATE' ? dyn({}) : dyn(oldObject)`),
 			variable("own", `$rows.filter(r, request.operation in r.operations)`)),
 		changeVariables(), refusalVariables(),
