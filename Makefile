@@ -3,11 +3,16 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT ?= golangci-lint
 TESTFLAGS ?=
+DISTFLAGS ?=
 
-.PHONY: build image demo control-plane test test-browser e2e lint generate bench
+.PHONY: build dist image demo control-plane test test-browser e2e lint generate bench
 
 build:
 	go build -o bin/nodemoat ./cmd/nodemoat
+
+# Every file of a release, in dist/. It needs helm and dpkg-deb.
+dist:
+	go run ./hack/dist $(DISTFLAGS)
 
 image:
 	go run ./hack/image
@@ -25,13 +30,13 @@ test: control-plane
 test-browser:
 	go test -tags browser -run InChromium $(TESTFLAGS) ./internal/scan/report
 
-# Real kubelets, Ignition and TPMs, for root on Linux. A test binary that needs
-# namespaces moves itself into them first.
+# Real kubelets, Ignition, TPMs and containerd, for root on Linux. A test binary
+# that needs namespaces moves itself into them first.
 E2E := go test -tags node -count=1 -timeout 15m
 
 e2e: control-plane
-	$(E2E) $(TESTFLAGS) ./test/node ./test/join ./test/webhook ./test/ignition ./internal/enroll/attest/tpm
-	$(E2E) -run Ignition $(TESTFLAGS) ./internal/enroll/server
+	$(E2E) $(TESTFLAGS) ./test/node ./test/join ./test/webhook ./test/ignition ./test/dist ./internal/enroll/attest/tpm
+	$(E2E) -run 'Ignition|Mount' $(TESTFLAGS) ./internal/enroll/server ./internal/enroll/machine/apply
 
 lint:
 	$(GOLANGCI_LINT) run ./...
