@@ -55,7 +55,7 @@ func BenchmarkServerCost(b *testing.B) {
 	// A turn is long enough for the server to collect its garbage.
 	rounds, turn := 10, 200
 	if testing.Short() {
-		setups, rounds, turn = setups[:4], 3, 100
+		rounds, turn = 3, 100
 	}
 	var meters []*meter
 	for _, setup := range setups {
