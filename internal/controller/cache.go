@@ -3,19 +3,12 @@ package controller
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
 func cacheOptions(roles []Role) (cache.Options, error) {
@@ -86,57 +79,4 @@ func (s *Strings) trimNode(node *corev1.Node) {
 		}
 	}
 	node.Status = status
-}
-
-// NodeChanged drops the updates that change nothing of a cached Node but its
-// version, such as a kubelet's heartbeats.
-func NodeChanged() predicate.Predicate {
-	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		before, wasNode := e.ObjectOld.(*corev1.Node)
-		after, isNode := e.ObjectNew.(*corev1.Node)
-		return !wasNode || !isNode || !sameKeys(&before.ObjectMeta, &after.ObjectMeta) ||
-			!slices.Equal(before.Status.Addresses, after.Status.Addresses) || !slices.Equal(before.Status.Conditions, after.Status.Conditions) ||
-			before.Status.NodeInfo.KubeletVersion != after.Status.NodeInfo.KubeletVersion || !equality.Semantic.DeepEqual(before.Spec, after.Spec)
-	}}
-}
-
-func sameKeys(a, b *metav1.ObjectMeta) bool {
-	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
-}
-
-// Strings keeps one copy of text that many cached objects repeat. The zero value is ready.
-type Strings struct {
-	mu    sync.Mutex
-	known map[string]string
-	size  int
-}
-
-// maxSharedBytes bounds what Strings holds of text that no object has any more.
-const maxSharedBytes = 4 << 20
-
-func (s *Strings) share(text string) string {
-	if known, ok := s.known[text]; ok {
-		return known
-	}
-	if s.known == nil || s.size > maxSharedBytes {
-		s.known, s.size = map[string]string{}, 0
-	}
-	const entryBytes = 48
-	s.known[text] = text
-	s.size += len(text) + entryBytes
-	return text
-}
-
-// ShareMap gives an equal map made of shared text.
-func ShareMap[V ~string](s *Strings, source map[string]V) map[string]V {
-	if len(source) == 0 {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	result := make(map[string]V, len(source))
-	for key, value := range source {
-		result[s.share(key)] = V(s.share(string(value)))
-	}
-	return result
 }

@@ -20,8 +20,11 @@ import (
 	"nodemoat/internal/prose"
 )
 
-// removers is how many pods of a node go at once.
-const removers = 16
+const (
+	// removers is how many pods of a node go at once.
+	removers      = 16
+	maxPodMessage = 300
+)
 
 // ListPods gives the pods that are bound to a node. If they need not be the very
 // newest, the server answers from an index, where old releases would read every pod.
@@ -117,14 +120,15 @@ func fate(pod *corev1.Pod, action v1alpha1.PodAction, answer error) v1alpha1.Qua
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	switch {
 	case answer != nil:
-		result.State, result.Message = v1alpha1.PodBlocked, clip(obstacle(answer), maxPodMessage)
+		result.State, result.Message = v1alpha1.PodBlocked, obstacle(answer)
 	case !mustAsk(pod, action) && pod.DeletionTimestamp == nil:
 		result.State = v1alpha1.PodKept
 	case len(pod.Finalizers) > 0:
-		result.Message = clip("Finalizers: "+prose.List(pod.Finalizers), maxPodMessage)
+		result.Message = "Finalizers: " + prose.List(pod.Finalizers)
 	case mustAsk(pod, action) && (action == v1alpha1.PodsForceDelete || ended || hasNoGrace(pod)):
 		result.State = v1alpha1.PodRemoved
 	}
+	result.Message = prose.Cut(prose.Printable(result.Message), maxPodMessage)
 	return result
 }
 

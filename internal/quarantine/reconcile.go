@@ -81,7 +81,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 func (r *reconciler) lift(ctx context.Context, node *corev1.Node) error {
 	change, err := Restore(node, false)
 	if err != nil {
-		r.Events.Eventf(node, nil, corev1.EventTypeWarning, "RecordNotBelieved", "Lift", "%s", clip(err.Error(), maxMessage))
+		r.Events.Eventf(node, nil, corev1.EventTypeWarning, "RecordNotBelieved", "Lift", "%s", prose.Clip(err.Error()))
 		log.FromContext(ctx).Error(err, "Left the Node as it is")
 		return nil
 	}

@@ -13,9 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	runtimecontroller "sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"nodemoat/api/v1alpha1"
@@ -51,7 +49,7 @@ func setup(ctx context.Context, m *controller.Manager) error {
 	}
 	r := &reconciler{Manager: m, api: api, removals: newMetrics(m.Metrics, m.GetCache())}
 	err = builder.ControllerManagedBy(m).Named(RoleName).
-		For(&v1alpha1.Quarantine{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: specChanged})).
+		For(&v1alpha1.Quarantine{}, builder.WithPredicates(controller.SpecChanged())).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.ifConcerned), builder.WithPredicates(controller.NodeChanged())).
 		WithOptions(runtimecontroller.Options{
 			MaxConcurrentReconciles: Many,
@@ -62,11 +60,6 @@ func setup(ctx context.Context, m *controller.Manager) error {
 		return err
 	}
 	return devices.Setup(ctx, m)
-}
-
-// specChanged compares UIDs too, for a Quarantine that was replaced while the watch was down.
-func specChanged(e event.UpdateEvent) bool {
-	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 }
 
 // ifConcerned spares the server a read for each Node that has nothing to do with a quarantine.

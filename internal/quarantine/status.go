@@ -2,7 +2,6 @@ package quarantine
 
 import (
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -31,21 +30,9 @@ const (
 	ReasonFinalizers  = "Finalizers"
 )
 
-const (
-	maxMessage    = 1000
-	maxPodMessage = 300
-)
-
 // NewCondition makes any message fit a status, an Event and a terminal.
 func NewCondition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: clip(message, maxMessage)}
-}
-
-func clip(message string, limit int) string {
-	if message = prose.Printable(message); len(message) <= limit {
-		return message
-	}
-	return strings.ToValidUTF8(message[:limit], "") + "..."
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: prose.Clip(message)}
 }
 
 // CostWarning says what many Quarantines cost, or nothing if they are few.

@@ -12,9 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	runtimecontroller "sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"nodemoat/api/v1alpha1"
@@ -62,18 +60,10 @@ func setup(ctx context.Context, m *controller.Manager) error {
 	}
 	r := &reconciler{client: m.GetClient(), events: m.Events, metrics: newMetrics(m.Metrics, m.GetCache())}
 	return builder.ControllerManagedBy(m).Named(roleName).
-		Watches(&v1alpha1.NodeIdentity{}, handler.EnqueueRequestsFromMapFunc(r.withSharers), builder.WithPredicates(specChanged())).
+		Watches(&v1alpha1.NodeIdentity{}, handler.EnqueueRequestsFromMapFunc(r.withSharers), builder.WithPredicates(controller.SpecChanged())).
 		Watches(&corev1.Node{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(controller.NodeChanged())).
 		WithOptions(runtimecontroller.Options{
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxRetryPause),
 		}).
 		Complete(r)
-}
-
-// specChanged compares UIDs too, since an identity that was replaced while the
-// watch was down comes as an update of the same generation.
-func specChanged() predicate.Predicate {
-	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
-	}}
 }

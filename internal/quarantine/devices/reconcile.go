@@ -17,6 +17,7 @@ import (
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/controller"
+	"nodemoat/internal/prose"
 )
 
 const (
@@ -59,7 +60,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case errors.Is(fault, errReading):
 		outcome, again, fault = condition(metav1.ConditionUnknown, reasonReading, "The cluster's devices are being read."), gather, nil
 	case fault != nil:
-		outcome = condition(metav1.ConditionFalse, reasonFailed, fault.Error())
+		outcome = condition(metav1.ConditionFalse, reasonFailed, prose.Clip(fault.Error()))
 	}
 	before := q.DeepCopy()
 	outcome.ObservedGeneration = q.Generation

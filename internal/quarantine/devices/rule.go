@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodemoat/api/v1alpha1"
@@ -46,16 +47,9 @@ func readRule(object *unstructured.Unstructured) (*rule, error) {
 		r.node = read.Annotations[nodeAnnotation]
 	}
 	if selector := read.Spec.DeviceSelector; selector != nil {
-		r.target = target{pool{orEmpty(selector.Driver), orEmpty(selector.Pool)}, orEmpty(selector.Device)}
+		r.target = target{pool{ptr.Deref(selector.Driver, ""), ptr.Deref(selector.Pool, "")}, ptr.Deref(selector.Device, "")}
 	}
 	return r, nil
-}
-
-func orEmpty(text *string) string {
-	if text == nil {
-		return ""
-	}
-	return *text
 }
 
 // intact is false once someone has changed the selector.

@@ -3,9 +3,9 @@ package exposure
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"nodemoat/api/v1alpha1"
+	"nodemoat/internal/prose"
 )
 
 // MaxBytes is the most JSON that a record takes: a third of what etcd stores in one object.
@@ -53,10 +53,7 @@ func bound(e *v1alpha1.Exposure) {
 // clip bounds text too, since RBAC's names have no limit.
 func clip(texts []string, limit int) (kept []string, omitted int32) {
 	for _, text := range texts[:min(len(texts), limit)] {
-		if len(text) > maxText {
-			text = strings.ToValidUTF8(text[:maxText], "") + "..."
-		}
-		kept = append(kept, text)
+		kept = append(kept, prose.Cut(text, maxText))
 	}
 	return kept, int32(len(texts) - len(kept))
 }

@@ -1,9 +1,6 @@
 package exposure
 
 import (
-	"encoding/json"
-	"io"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodemoat/api/v1alpha1"
@@ -35,11 +32,4 @@ func NewReport(q *v1alpha1.Quarantine) Report {
 		SchemaVersion: schemaVersion, Node: q.Name, Reason: q.Spec.Reason,
 		Conditions: q.Status.Conditions, Exposure: q.Status.Exposure, Warnings: []string{openWatches, limits},
 	}
-}
-
-// WriteJSON writes all of the report.
-func (r Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
 }

@@ -1,6 +1,7 @@
 package exposure_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -80,8 +81,8 @@ func TestTextSaysWhatIsUncertain(t *testing.T) {
 func TestJSON(t *testing.T) {
 	q := example(t)
 	q.Status.Conditions = []metav1.Condition{{Type: v1alpha1.QuarantineIsolated, Status: metav1.ConditionTrue}}
-	var out strings.Builder
-	must(t, exposure.NewReport(q).WriteJSON(&out))
+	out, err := json.Marshal(exposure.NewReport(q))
+	must(t, err)
 	var got struct {
 		SchemaVersion int
 		Node, Reason  string
@@ -89,9 +90,9 @@ func TestJSON(t *testing.T) {
 		Exposure      *v1alpha1.Exposure
 		Warnings      []string
 	}
-	must(t, yaml.UnmarshalStrict([]byte(out.String()), &got))
+	must(t, yaml.UnmarshalStrict(out, &got))
 	equal(t, "exposure", got.Exposure, q.Status.Exposure)
 	if got.SchemaVersion != 1 || got.Node != "worker-7" || len(got.Conditions) != 1 || !strings.Contains(got.Warnings[0], "Rotate under new names") {
-		t.Errorf("got %s", &out)
+		t.Errorf("got %s", out)
 	}
 }
