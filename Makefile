@@ -49,6 +49,7 @@ BENCH := go test -run '^$$' -benchtime 1x -timeout 1h -bench
 
 bench: build control-plane
 	go run ./hack/bench scan --binary bin/nodemoat
+	$(BENCH) ServerCost ./internal/confine
 	$(BENCH) Learn ./internal/confine/learn
 	$(BENCH) Inventory ./internal/enroll/inventory
 	$(BENCH) ShadowNodes ./test/e2e

@@ -48,6 +48,7 @@ func TestKubeletPolicy(t *testing.T) {
 			}
 			rows := []tableRow{
 				{"status", call{"STRATEGIC", node + "/status", `{status: {conditions: [{type: Ready, status: "True"}], capacity: {cpu: "8", vendor.example/gpu: "1"}, images: [{names: [x]}]}}`}, ""},
+				{"a heartbeat", call{"STRATEGIC", node + "/status", `{status: {conditions: [{type: Ready, status: "True"}]}}`}, ""},
 				{"its own kind of label", label("kubernetes.io/os: linux, feature.node.kubernetes.io/x: x"), ""},
 				{"a region, once", label("topology.kubernetes.io/region: r"), ""},
 				{"kubeadm's and CSI's annotations", call{"MERGE", node, `{metadata: {annotations: {kubeadm.alpha.kubernetes.io/cri-socket: x, csi.volume.kubernetes.io/nodeid: "{}"}}}`}, ""},
