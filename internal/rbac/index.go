@@ -8,6 +8,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"nodemoat/internal/snapshot"
 )
@@ -58,7 +59,7 @@ func New(s *snapshot.Snapshot) *Index {
 				x.byGroup[subject.Name] = append(x.byGroup[subject.Name], i)
 			case rbacv1.ServiceAccountKind:
 				if namespace := cmp.Or(subject.Namespace, binding.Namespace); namespace != "" {
-					name := accountName(namespace, subject.Name)
+					name := serviceaccount.MakeUsername(namespace, subject.Name)
 					x.byUser[name] = append(x.byUser[name], i)
 				}
 			}

@@ -1,8 +1,10 @@
 package rbac
 
-import "k8s.io/apimachinery/pkg/types"
-
-const authenticated = "system:authenticated"
+import (
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+)
 
 // User is an identity as the API server sees it after authentication.
 type User struct {
@@ -13,17 +15,13 @@ type User struct {
 // ServiceAccount is the identity of an account's tokens.
 func ServiceAccount(account types.NamespacedName) User {
 	return User{
-		Name:   accountName(account.Namespace, account.Name),
-		Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + account.Namespace, authenticated},
+		Name:   serviceaccount.MakeUsername(account.Namespace, account.Name),
+		Groups: append(serviceaccount.MakeGroupNames(account.Namespace), user.AllAuthenticated),
 	}
 }
 
 // Kubelet is the identity of a node's client certificate. What the Node
 // authorizer gives it is not RBAC, and is no part of its Rights.
 func Kubelet(node string) User {
-	return User{Name: "system:node:" + node, Groups: []string{"system:nodes", authenticated}}
-}
-
-func accountName(namespace, name string) string {
-	return "system:serviceaccount:" + namespace + ":" + name
+	return User{Name: "system:node:" + node, Groups: []string{user.NodesGroup, user.AllAuthenticated}}
 }

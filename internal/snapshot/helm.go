@@ -49,7 +49,7 @@ func (e *templateError) Unwrap() error { return e.cause }
 
 // enclosingChart is the chart whose templates folder holds the file, if any.
 func enclosingChart(file string) string {
-	for folder := filepath.Dir(realPath(file)); folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+	for folder := filepath.Dir(RealPath(file)); folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
 		if filepath.Base(folder) != "templates" {
 			continue
 		}

@@ -76,12 +76,12 @@ func (f *finder) argument(path string, stdin io.Reader) {
 	case isKustomizationFile(filepath.Base(path)):
 		f.addKustomization(path)
 	default:
-		f.add(realPath(path), &input{name: path, named: true, chart: enclosingChart(path)})
+		f.add(RealPath(path), &input{name: path, named: true, chart: enclosingChart(path)})
 	}
 }
 
-// realPath is the same for every way of naming a file.
-func realPath(path string) string {
+// RealPath is the same for every way of naming a file.
+func RealPath(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}
@@ -109,7 +109,7 @@ func (f *finder) drop(file *input) {
 }
 
 func (f *finder) folder(path string) {
-	identity := realPath(path)
+	identity := RealPath(path)
 	if f.folders[identity] {
 		return
 	}
@@ -146,11 +146,11 @@ func (f *finder) entry(path string) {
 	case !info.Mode().IsRegular():
 	case f.static:
 		if !hidden {
-			f.add(realPath(path), &input{name: path, optional: !isManifest})
+			f.add(RealPath(path), &input{name: path, optional: !isManifest})
 		}
 	case isKustomizationFile(name):
 		f.addKustomization(path)
 	case isManifest:
-		f.add(realPath(path), &input{name: path})
+		f.add(RealPath(path), &input{name: path})
 	}
 }

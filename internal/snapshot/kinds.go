@@ -12,11 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/snapshot/jsontree"
 )
 
 const (
-	ownGroup        = "nodemoat.internal"
+	ownGroup        = v1alpha1.Group
 	agentPolicyKind = "NodeAgentPolicy"
 	podKind         = "Pod"
 )

@@ -22,7 +22,7 @@ func isKustomize(t typeMeta) bool {
 
 // addKustomization has the file read like any other too, as its name may be a coincidence.
 func (f *finder) addKustomization(path string) {
-	if identity := realPath(path); f.files[identity] == nil {
+	if identity := RealPath(path); f.files[identity] == nil {
 		f.add(identity, &input{name: path})
 		f.kustomizations = append(f.kustomizations, path)
 	}
@@ -61,7 +61,7 @@ func (f *finder) dropPatches(kustomization jsontree.Value, folder string) {
 			if patch.Kind() == jsontree.Object {
 				patch = patch.Field("path")
 			}
-			if file := f.files[realPath(filepath.Join(folder, patch.Text()))]; file != nil && !file.named {
+			if file := f.files[RealPath(filepath.Join(folder, patch.Text()))]; file != nil && !file.named {
 				f.drop(file)
 			}
 		}
@@ -81,7 +81,7 @@ func (f *finder) unappliedFields(kustomization jsontree.Value, folder string) []
 	}
 	for _, field := range []string{"resources", "bases"} {
 		for resource := range kustomization.Field(field).Elements() {
-			if path := realPath(filepath.Join(folder, resource.Text())); f.files[path] == nil && !f.folders[path] {
+			if path := RealPath(filepath.Join(folder, resource.Text())); f.files[path] == nil && !f.folders[path] {
 				fields = append(fields, field)
 				break
 			}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -122,7 +123,22 @@ func (c *cluster) version(ctx context.Context) (*version.Version, error) {
 	if err != nil {
 		return nil, err
 	}
-	return version.ParseGeneric(info.GitVersion)
+	return VersionOf(info)
+}
+
+// VersionOf is the version that a server behaves as: with --emulated-version its
+// APIs and feature gates are those of an older one.
+func VersionOf(info *apiversion.Info) (*version.Version, error) {
+	binary, err := version.ParseGeneric(info.GitVersion)
+	if err != nil || info.EmulationMajor == "" {
+		return binary, err
+	}
+	emulated, err := version.ParseGeneric(info.EmulationMajor + "." + info.EmulationMinor)
+	// Only the binary's version has a patch number.
+	if err == nil && emulated.Minor() == binary.Minor() {
+		return binary, nil
+	}
+	return emulated, err
 }
 
 // readKind turns a list that fails into an Unknown, while the server still answers.

@@ -148,6 +148,7 @@ func (f liveFixture) objects(t *testing.T) {
 	s := mustLoad(t, Source{Cluster: f.Config, Progress: func(what string, count int) { counts[what] = append(counts[what], count) }})
 	wantUnknowns(t, s)
 	equal(t, "version", s.ServerVersion.Minor(), 34)
+	equal(t, "parts of the version", len(s.ServerVersion.Components()), 3)
 	equal(t, "workloads", workloads(s), "DaemonSet ns/agent(agent)[agent-1@n1]")
 	equal(t, "origin", s.Workloads[0].Origin.At("spec"), Origin{})
 	equal(t, "pod's secrets", fmt.Sprint(s.Workloads[0].Pods[0].Credentials.Secrets), "[opaque]")
@@ -317,4 +318,9 @@ func TestLiveWithoutDeviceKinds(t *testing.T) {
 	wantUnknowns(t, s)
 	equal(t, "version", s.ServerVersion.Minor(), 30)
 	equal(t, "has the default roles", len(s.Roles) > 50, true)
+}
+
+func TestLiveGoesByTheEmulatedVersion(t *testing.T) {
+	cluster := testcluster.Start(t, testcluster.WithAPIServerFlags("--emulated-version=1.33"))
+	equal(t, "version", mustLoad(t, Source{Cluster: cluster.Config}).ServerVersion.String(), "1.33")
 }

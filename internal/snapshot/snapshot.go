@@ -14,7 +14,7 @@ import (
 // Snapshot is read-only once loaded. Slices are sorted by namespace and name,
 // and hold each object once.
 type Snapshot struct {
-	// ServerVersion is nil unless a cluster was read.
+	// ServerVersion is the one that the server behaves as. It is nil unless a cluster was read.
 	ServerVersion *version.Version
 
 	Namespaces      map[string]*Namespace
@@ -48,6 +48,14 @@ type Snapshot struct {
 
 // Live reports whether a cluster was read.
 func (s *Snapshot) Live() bool { return s.ServerVersion != nil }
+
+// NamespaceLabels is nil for a namespace that the input does not hold.
+func (s *Snapshot) NamespaceLabels(name string) map[string]string {
+	if namespace := s.Namespaces[name]; namespace != nil {
+		return namespace.Labels
+	}
+	return nil
+}
 
 // Located is an API object with its origin.
 type Located[T any] struct {
