@@ -71,6 +71,16 @@ func TestPlacement(t *testing.T) {
 	}
 }
 
+func TestATaintRemovesOnlyPodsThatDoNotTolerateNoExecute(t *testing.T) {
+	for effect, want := range map[string]int{"": 1, "NoExecute": 1, "NoSchedule": 2, "PreferNoSchedule": 2} {
+		manifest := node("a", "", "") + node("b", "", "") + agent("ns/tainter", "patch nodes") +
+			admin("StatefulSet", "ns/operator", "tolerations: [{operator: Exists, effect: '"+effect+"'}]") + podOf("StatefulSet", "ns/operator", "a")
+		if got := scanText(t, manifest).Blast.Exposed; got != want {
+			t.Errorf("tolerating every %q taint exposes %d nodes, want %d", effect, got, want)
+		}
+	}
+}
+
 func TestTheShortestPathIsFollowedToAFixedPoint(t *testing.T) {
 	chain := agent("ns/agent", "impersonate serviceaccounts one") + node("a", "", "")
 	for _, link := range [][2]string{{"one", "create serviceaccounts/token two,agent"}, {"two", "impersonate serviceaccounts three,one"}, {"three", "* *.*"}} {

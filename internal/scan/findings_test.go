@@ -64,7 +64,8 @@ func TestAFindingSaysWhatHowAndTheFix(t *testing.T) {
 	wantLines(t, []string{result.Findings[0].Message, result.Findings[0].Fix, result.Findings[1].Fix},
 		"Root on a node that runs it can read any Secret, and so take credentials that were never meant for the node, "+
 			"through ClusterRoleBinding/ns-agent (in.yaml:9) and ClusterRole/ns-agent (in.yaml:7).",
-		"Remove get and list on secrets from ClusterRole/ns-agent (in.yaml:7). Admission does not see reads; mount the Secrets that the pod needs, or name them in a Role.",
+		"Remove get and list on secrets from ClusterRole/ns-agent (in.yaml:7). Admission does not see reads; mount the Secrets that the pod needs, "+
+			"name them in a Role, or hold reads to its node with `nodemoat webhook --authorizer`.",
 		"Run `confine`.")
 }
 

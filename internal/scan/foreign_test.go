@@ -14,6 +14,7 @@ import (
 	"nodemoat/internal/scan/finding"
 	"nodemoat/internal/snapshot"
 	"nodemoat/internal/testcluster"
+	"nodemoat/internal/testcluster/testchart"
 )
 
 const theirPolicy = `---
@@ -131,6 +132,18 @@ func TestAPolicyWithParametersEarnsNothing(t *testing.T) {
 	s := parse(t, agent("ns/agent", "patch nodes")+theirPolicy)
 	s.AdmissionPolicies[0].Object.Spec.ParamKind = &admissionv1.ParamKind{APIVersion: "v1", Kind: "ConfigMap"}
 	wantLines(t, outline(run(t, s, scan.Options{})), "agent node-write high open")
+}
+
+func TestTheChartsPoliciesAreNotCalledIneffective(t *testing.T) {
+	s := parse(t, testchart.Render(t, "--set", "roles.quarantine.enabled=true")+agent("ns/agent", "patch nodes"))
+	if len(s.AdmissionPolicies) == 0 {
+		t.Fatal("the chart has no policy")
+	}
+	for _, f := range run(t, s, scan.Options{}).Findings {
+		if f.Rule == "ineffective-policy" {
+			t.Errorf("%s: %s", f.Workload, f.Message)
+		}
+	}
 }
 
 func TestPublishedDRAPolicies(t *testing.T) {

@@ -175,7 +175,7 @@ func schedulingScenarios() []scenario {
 			defer in.send(in.cluster.Config, "PATCH", "/api/v1/nodes/far/status", `{"status":{"allocatable":{"pods":"110"}}}`)
 			return in.tokenOn("home", in.kubelet())
 		}},
-		{"a taint draws a pod", agent("NS/agent", "patch nodes") + movable, "draw-pod admin-credential", func(in *intruder) *rest.Config {
+		{"a taint draws a pod", agent("NS/agent", "patch nodes") + strings.Replace(movable, "affinity:", "tolerations: [{operator: Exists, effect: NoSchedule}], affinity:", 1), "draw-pod admin-credential", func(in *intruder) *rest.Config {
 			in.targetPod("far")
 			in.send(in.token("agent"), "PATCH", "/api/v1/nodes/far", `{"spec":{"taints":[{"key":"x","effect":"NoExecute"}]}}`)
 			return in.tokenOn("home", in.kubelet())

@@ -24,7 +24,7 @@ type Finding struct {
 	ClosesWithConfine bool `json:"closesWithConfine,omitempty"`
 	// WayRound is set when that policy refuses the grants and the node can get past it.
 	WayRound string `json:"wayRound,omitempty"`
-	// Unheld says in a few words why admission leaves an open right open.
+	// Unheld says in a few words why admission and the webhook leave an open right open.
 	Unheld string `json:"-"`
 	// Accepted is set when a baseline entry covers the finding.
 	Accepted *Acceptance `json:"accepted,omitempty"`

@@ -33,7 +33,7 @@ const (
 	stepRemovePolicy      = "remove-policy"
 )
 
-// StepKinds lists every kind of step that a path can hold.
+// StepKinds lists every kind of step that a path can hold, so that a test can demand one of each.
 func StepKinds() []string {
 	return []string{
 		stepAdmin, stepMintToken, stepReadTokenSecret, stepCreateTokenSecret, stepImpersonate, stepCreatePod, stepExec, stepKubeletExec, stepEphemeral,

@@ -254,20 +254,8 @@ func (v *view) pathRow(path finding.Path) pathRow {
 
 func rightRows(grants []finding.Grant) []rightRow {
 	var rows []rightRow
-	for i := 0; i < len(grants); {
-		g := grants[i]
-		var verbs []string
-		for ; i < len(grants) && sameRule(g, grants[i]); i++ {
-			verbs = append(verbs, grants[i].Verb)
-		}
-		what := strings.Join(verbs, ", ") + " " + confine.Qualified(g.Group, g.Resource)
-		if len(g.Names) > 0 {
-			what += " named " + strings.Join(g.Names, ", ")
-		}
-		if g.Namespace != "" {
-			what += " in " + g.Namespace
-		}
-		rows = append(rows, rightRow{what, g.Binding + ", " + g.Role, g.Location})
+	for g, verbs := range byRule(grants) {
+		rows = append(rows, rightRow{verbs + " " + confine.Qualified(g.Group, g.Resource) + limitsOf(g), g.Binding + ", " + g.Role, g.Location})
 	}
 	return rows
 }

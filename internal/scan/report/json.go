@@ -9,9 +9,11 @@ import (
 )
 
 // JSON writes the whole result.
-func JSON(w io.Writer, result *finding.Result) error {
+func JSON(w io.Writer, result *finding.Result) error { return writeJSON(w, result) }
+
+func writeJSON[T any](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	return encoder.Encode(value)
 }

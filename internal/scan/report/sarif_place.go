@@ -13,7 +13,7 @@ import (
 // CheckoutRoot is the git work tree that holds a folder, or else the folder.
 // GitHub reads relative URIs from there, wherever the scan ran.
 func CheckoutRoot(folder string) string {
-	folder = resolved(folder)
+	folder = snapshot.RealPath(folder)
 	for root := folder; ; root = filepath.Dir(root) {
 		if _, err := os.Stat(filepath.Join(root, ".git")); err == nil {
 			return root
@@ -30,7 +30,9 @@ type places struct {
 	uris map[string]string
 }
 
-func newPlaces(root string) *places { return &places{root: resolved(root), uris: map[string]string{}} }
+func newPlaces(root string) *places {
+	return &places{root: snapshot.RealPath(root), uris: map[string]string{}}
+}
 
 // locate makes up a path under cluster/ for an object that is in no file, since
 // GitHub rejects a result that has none.
@@ -52,7 +54,8 @@ func (p *places) locate(at *finding.Location, object string) sarifPhysicalLocati
 
 func (p *places) uri(file string) string {
 	if p.uris[file] == "" {
-		path := resolved(file)
+		// GitHub shows no alert in a linked file.
+		path := snapshot.RealPath(file)
 		if relative, err := filepath.Rel(p.root, path); err == nil && filepath.IsLocal(relative) {
 			p.uris[file] = escapePath(filepath.ToSlash(relative))
 		} else {
@@ -60,17 +63,6 @@ func (p *places) uri(file string) string {
 		}
 	}
 	return p.uris[file]
-}
-
-// resolved follows links where it can, since GitHub shows no alert in a linked file.
-func resolved(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
 }
 
 // escapePath also escapes colons, which would make a scheme of the first segment.

@@ -21,6 +21,7 @@ import (
 
 	"nodemoat/internal/scan"
 	"nodemoat/internal/scan/finding"
+	"nodemoat/internal/snapshot"
 	"nodemoat/internal/testcluster"
 )
 
@@ -143,7 +144,7 @@ func TestSARIFAlertsOnlyOnWhatIsOpenOrUnknown(t *testing.T) {
 }
 
 func TestSARIFLocations(t *testing.T) {
-	root := resolved(t.TempDir())
+	root := snapshot.RealPath(t.TempDir())
 	for _, folder := range []string{".git", "deploy"} {
 		if err := os.Mkdir(filepath.Join(root, folder), 0o755); err != nil {
 			t.Fatal(err)

@@ -72,39 +72,6 @@ func limit[T any](t *text, items []T, most int) []T {
 	return items[:most]
 }
 
-// Headline is the sentence that answers "what happens if a node falls?".
-func Headline(result *finding.Result) string {
-	blast := result.Blast
-	switch {
-	case result.Node != "" && blast.Exposed > 0:
-		return fmt.Sprintf("Root on node %s has a path to cluster-admin.", result.Node)
-	case result.Node != "":
-		return fmt.Sprintf("No path to cluster-admin was found from node %s.", result.Node)
-	case blast.Exposed == 0 && blast.Unit == finding.Nodes:
-		return fmt.Sprintf("No path to cluster-admin was found from %s.", map[bool]string{true: "the one node", false: fmt.Sprintf("any of %d nodes", blast.Total)}[blast.Total == 1])
-	case blast.Exposed == 0:
-		return "No path to cluster-admin was found from any node."
-	case blast.Unit == finding.Classes && blast.Exposed == blast.Total:
-		return "Root on any node may have a path to cluster-admin."
-	case blast.Unit == finding.Classes:
-		return fmt.Sprintf("Nodes in %s may have a path to cluster-admin.", share(blast))
-	case blast.Exposed == 1:
-		return fmt.Sprintf("%s has a path to cluster-admin.", share(blast))
-	}
-	return fmt.Sprintf("%s have a path to cluster-admin.", share(blast))
-}
-
-func share(blast finding.Blast) string {
-	return fmt.Sprintf("%d of %s", blast.Exposed, prose.Count(blast.Total, singular(blast.Unit)))
-}
-
-func singular(unit finding.Unit) string {
-	if unit == finding.Classes {
-		return "placement class"
-	}
-	return "node"
-}
-
 func (t *text) headline() {
 	s := green
 	if t.result.Blast.Exposed > 0 {
@@ -138,26 +105,9 @@ func (t *text) paths() {
 }
 
 func (t *text) grants(indent string, grants []finding.Grant) {
-	for i := 0; i < len(grants); {
-		g := grants[i]
-		var verbs []string
-		for ; i < len(grants) && sameRule(g, grants[i]); i++ {
-			verbs = append(verbs, grants[i].Verb)
-		}
-		line := strings.Join(verbs, ", ") + " " + g.Resource
-		if len(g.Names) > 0 {
-			line += " named " + strings.Join(g.Names, ", ")
-		}
-		if g.Namespace != "" {
-			line += " in " + g.Namespace
-		}
-		t.item(plain, indent+"- ", strings.TrimSpace(fmt.Sprintf("%s: %s, %s %s", line, g.Binding, g.Role, g.Location)))
+	for g, verbs := range byRule(grants) {
+		t.item(plain, indent+"- ", strings.TrimSpace(fmt.Sprintf("%s %s%s: %s, %s %s", verbs, g.Resource, limitsOf(g), g.Binding, g.Role, g.Location)))
 	}
-}
-
-func sameRule(a, b finding.Grant) bool {
-	return a.Resource == b.Resource && a.Group == b.Group && a.Binding == b.Binding && a.Namespace == b.Namespace &&
-		slices.Equal(a.Names, b.Names) && a.Location.String() == b.Location.String()
 }
 
 func (t *text) sentences(findings []finding.Finding) {

@@ -1,0 +1,130 @@
+package reach
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nodemoat/internal/confine"
+	"nodemoat/internal/confine/probe"
+	"nodemoat/internal/prose"
+	"nodemoat/internal/snapshot"
+)
+
+// trustedLabels are those that a kubelet may not set.
+func trustedLabels(labels []string) []string {
+	return slices.DeleteFunc(slices.Clone(labels), confine.KubeletMaySet)
+}
+
+// bridge finds the rights with which a principal makes its own node fit, the
+// kubelet setting the labels that it may.
+func (a *Analysis) bridge(p principal, g gap, on *shape) (uses []use, possible bool) {
+	try := func(change probe.Change, paths ...string) bool {
+		u, found := first(a.admitted(unnamed(a.grants(p, ruleNodeWrite, updates(paths...))), changingOwn(change)), anywhere)
+		if found && !slices.ContainsFunc(uses, func(known use) bool { return known.right == u.right }) {
+			uses = append(uses, u)
+		}
+		return found
+	}
+	for _, label := range g.labels {
+		if _, present := on.node.Labels[label]; confine.KubeletMaySet(label) && a.gate.RefusesKubelet(a.ctx, label, present) == "" {
+			continue
+		}
+		if !try(probe.Label(label), confine.NodeResources()...) {
+			return nil, false
+		}
+	}
+	for _, taint := range g.taints {
+		if !try(probe.Taint(taint), "nodes") {
+			return nil, false
+		}
+	}
+	return uses, true
+}
+
+func (g gap) String() string {
+	var parts []string
+	for _, label := range g.labels {
+		parts = append(parts, "label "+label)
+	}
+	for _, taint := range g.taints {
+		parts = append(parts, "taint "+taint)
+	}
+	return prose.List(parts)
+}
+
+// relabel brings a DaemonSet's pod onto the node by making the node fit.
+func (a *Analysis) relabel(p principal, on *shape) []move {
+	a = a.deciding(p)
+	return memo(a.placed, pair{p: p, on: on}, func() []move { return a.findRelabels(p, on) })
+}
+
+func (a *Analysis) findRelabels(p principal, on *shape) []move {
+	if p.kind != kubeletKind && len(a.grants(p, ruleNodeWrite, nil)) == 0 {
+		return nil
+	}
+	var all []move
+	for _, l := range on.lures {
+		if !l.workload.IsDaemonSet() {
+			continue
+		}
+		// What the kubelet can do alone is its move.
+		if uses, possible := a.bridge(p, l.gap, on); possible && (len(uses) > 0) != (p.kind == kubeletKind) {
+			all = append(all, move{
+				kind: stepRelabel, to: l.principal, actors: []principal{p}, uses: uses,
+				does: fmt.Sprintf("change this node's %s, so that %s runs here", l.gap, l.workload),
+			})
+		}
+	}
+	return all
+}
+
+// drawPod has p make every other node unschedulable and q remove a pod, whose
+// replacement can then go only to the intruder's node.
+func (a *Analysis) drawPod(p, q principal, on *shape) []move {
+	taints, removers := a.partsOf(p).taintNodes, a.partsOf(q).removePods
+	block, found := first(a.partsOf(p).blockNodes, anywhere)
+	if !found {
+		return nil
+	}
+	lures := on.lures
+	if len(removers) > 0 && (p != q || len(taints) == 0) && !slices.ContainsFunc(removers, func(u use) bool { return u.scope.Namespace != removers[0].scope.Namespace }) {
+		lures = on.luresIn(removers[0].scope.Namespace)
+	}
+	var all []move
+	for _, l := range lures {
+		if !isRescheduled(l.workload) {
+			continue
+		}
+		fit, possible := a.bridge(p, l.gap, on)
+		if !possible {
+			continue
+		}
+		m := move{kind: stepDrawPod, to: l.principal, uses: append([]use{block}, fit...)}
+		if remove, found := first(removers, func(s probe.Scope) bool { return s.InNamespace(l.workload.Namespace) }); found {
+			m.does = fmt.Sprintf("make every other node unschedulable, and %sremove a pod of %s", with(p, q), l.workload)
+			m.uses = append(m.uses, remove)
+		} else if len(taints) > 0 && p == q && !outlastsAnyTaint(l.workload) {
+			m.does = fmt.Sprintf("give every other node a NoExecute taint, which removes the pods of %s", l.workload)
+		} else {
+			continue
+		}
+		if m.does += ", so that it is scheduled here"; !l.gap.none() {
+			m.does += fmt.Sprintf(" once this node's %s is changed", l.gap)
+		}
+		all = append(all, m)
+	}
+	return all
+}
+
+func isRescheduled(w *snapshot.Workload) bool {
+	return slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet", "ReplicationController"}, w.Kind) && w.Template.Spec.NodeName == ""
+}
+
+// outlastsAnyTaint reports whether the workload's pods tolerate a NoExecute taint of any key.
+func outlastsAnyTaint(w *snapshot.Workload) bool {
+	return slices.ContainsFunc(w.Template.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return t.Key == "" && (t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute)
+	})
+}
