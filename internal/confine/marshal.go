@@ -55,10 +55,11 @@ func document[T any](value T) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// TypeMeta declares kind first, which no one writes.
-	if node.Content[0].Value == "kind" {
-		node.Content = slices.Concat(node.Content[2:4], node.Content[:2], node.Content[4:])
-	}
+	return EncodeYAML(node)
+}
+
+// EncodeYAML indents as kubectl does.
+func EncodeYAML(node *yaml.Node) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
@@ -80,8 +81,13 @@ func YAMLNode[T any](value T) (*yaml.Node, error) {
 	if err := yaml.Unmarshal(data, &root); err != nil {
 		return nil, err
 	}
-	restyle(root.Content[0])
-	return root.Content[0], nil
+	node := root.Content[0]
+	// TypeMeta declares kind first, which no one writes.
+	if node.Kind == yaml.MappingNode && len(node.Content) >= 4 && node.Content[0].Value == "kind" {
+		node.Content = slices.Concat(node.Content[2:4], node.Content[:2], node.Content[4:])
+	}
+	restyle(node)
+	return node, nil
 }
 
 func restyle(node *yaml.Node) {

@@ -25,6 +25,9 @@ func PodResources() []string { return []string{"pods", "pods/resize", "pods/stat
 // ExecResources are the ways into a running pod.
 func ExecResources() []string { return []string{"pods/attach", "pods/exec", "pods/portforward"} }
 
+// ProxyResources are the ways to have the API server pass a call on.
+func ProxyResources() []string { return []string{NodeProxyResource, "pods/proxy", "services/proxy"} }
+
 // NewPodResources, like creating a pod, hand a node new Secrets. No policy allows them.
 func NewPodResources() []string {
 	return []string{"bindings", "pods/binding", "pods/ephemeralcontainers"}

@@ -56,7 +56,7 @@ func (d *digester) digest(object jsontree.Value, isNode bool) *state {
 	for name, value := range object.Members() {
 		switch section := string(name.Bytes()); {
 		case section == "apiVersion" || section == "kind" || section == "@type":
-		case value.Kind() == jsontree.Object && (section == "metadata" || section == "spec" || section == "status"):
+		case value.Kind() == jsontree.Object && isSection(section):
 			for member, value := range value.Members() {
 				d.member(section+".", member.Bytes(), value, isNode)
 			}

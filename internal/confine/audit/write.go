@@ -140,6 +140,9 @@ func (w *Write) IsNode() bool { return w.isCore("nodes") }
 // IsPod reports whether the write is to a Pod or one of its subresources.
 func (w *Write) IsPod() bool { return w.isCore("pods") }
 
+// IsNodeProxy reports whether the request is a call to a kubelet.
+func (w *Write) IsNodeProxy() bool { return w.IsNode() && w.Subresource == "proxy" }
+
 // IsToken reports whether the write mints a token.
 func (w *Write) IsToken() bool { return w.isCore("serviceaccounts") && w.Subresource == "token" }
 

@@ -71,7 +71,7 @@ func (x *explainer) candidates(ctx context.Context) ([]*candidate, error) {
 		}
 	}
 	for _, policy := range x.snapshot.AdmissionPolicies {
-		if !slices.Contains(compiled, policy.Object.Name) {
+		if !slices.Contains(compiled, policy.Object.Name) && !isForQuarantines(policy.Object) {
 			all = append(all, x.foreign(ctx, policy)...)
 		}
 	}
@@ -83,6 +83,13 @@ func (x *explainer) candidates(ctx context.Context) ([]*candidate, error) {
 		return nil, nil
 	}
 	return x.proposed()
+}
+
+// isForQuarantines knows the chart's policy that cuts nodes off. It matches every
+// write, and no snapshot holds its parameters, so it would make every verdict unknown.
+func isForQuarantines(policy *admissionv1.ValidatingAdmissionPolicy) bool {
+	kind := policy.Spec.ParamKind
+	return kind != nil && *kind == admissionv1.ParamKind{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.QuarantineKind}
 }
 
 func (x *explainer) callersPolicy(policies []*v1alpha1.NodeAgentPolicy) *v1alpha1.NodeAgentPolicy {
@@ -130,7 +137,7 @@ func (x *explainer) installed(installed *confine.Installed, agent *v1alpha1.Node
 	if err != nil {
 		return nil, fmt.Errorf("compiling %s: %w", installed.Object.Name, err)
 	}
-	c.actual = admit.New(x.namespaceLabels, admit.Bound{Policy: policy, Bindings: installed.Bindings})
+	c.actual = admit.New(x.snapshot.NamespaceLabels, admit.Bound{Policy: policy, Bindings: installed.Bindings})
 	c.step.Name, c.step.Mode = installed.Object.Name, modeOf(installed.Bindings)
 	return c, nil
 }
@@ -203,8 +210,8 @@ func (x *explainer) foreign(ctx context.Context, policy snapshot.Located[admissi
 	return []*candidate{{
 		namesSuffice: isGuard && x.request.write.IsLease() && x.request.write.Hidden&audit.HiddenCaller == 0,
 		step:         PolicyStep{Name: policy.Object.Name, Source: source, From: located(policy.Origin), Mode: modeOf(bindings)},
-		actual:       admit.New(x.namespaceLabels, admit.Bound{Policy: compiled, Bindings: bindings}),
-		strict:       admit.New(x.namespaceLabels, admit.Bound{Policy: compiled, Bindings: denying}),
+		actual:       admit.New(x.snapshot.NamespaceLabels, admit.Bound{Policy: compiled, Bindings: bindings}),
+		strict:       admit.New(x.snapshot.NamespaceLabels, admit.Bound{Policy: compiled, Bindings: denying}),
 	}}
 }
 
@@ -223,13 +230,6 @@ func (x *explainer) matches(ctx context.Context, policy *admissionv1.ValidatingA
 			return true
 		}
 	}
-	decision, err := admit.New(x.namespaceLabels, admit.Bound{Policy: compiled, Bindings: denying}).Evaluate(ctx, x.request.Request)
+	decision, err := admit.New(x.snapshot.NamespaceLabels, admit.Bound{Policy: compiled, Bindings: denying}).Evaluate(ctx, x.request.Request)
 	return err != nil || !decision.Allowed
-}
-
-func (x *explainer) namespaceLabels(name string) map[string]string {
-	if namespace := x.snapshot.Namespaces[name]; namespace != nil {
-		return namespace.Labels
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"nodemoat/internal/admit"
 	"nodemoat/internal/confine/explain"
 	"nodemoat/internal/snapshot"
+	"nodemoat/internal/testcluster/testchart"
 )
 
 const input = `
@@ -91,6 +92,7 @@ func TestEditsAreSmallestAndWork(t *testing.T) {
 		`spec.pods {"delete":true}`:                  {old: pod},
 		`spec.pods {"evict":true} this allows it`:    {old: pod, subresource: "eviction"},
 		`spec.pods {"exec":true} this allows it`:     {old: pod, subresource: "exec"},
+		`spec.reads {"ownNode":["nodes/proxy"]}`:     {old: node, subresource: "proxy"},
 		`spec.shared[1] {"fields":["data"]}`:         {old: configMap, patch: `{data: {k: v}, metadata: {annotations: {lock: a}}}`},
 		`spec.objects[1].resources ["ws/status"]`:    {old: named("x.io/v1 W", "w", "spec: {nodeName: a}"), patch: `{status: {x: 1}}`, subresource: "status"},
 		`"node":{"name":"{node}"}`:                   {new: named("storage.k8s.io/v1 CSINode", "a", "")},
@@ -147,6 +149,38 @@ func TestTheAllowanceIsNamed(t *testing.T) {
 	} {
 		if step := answer(t, input, r).Policies[0]; step.Verdict != explain.Allowed || step.Rule != want {
 			t.Errorf("got %+v, want %s", step, want)
+		}
+	}
+}
+
+func TestWhatIsLeftToTheWebhookIsSaid(t *testing.T) {
+	for _, c := range []struct {
+		spec       string
+		request    request
+		rule, note string
+	}{
+		{"pods: {evict: true}", request{old: pod, subresource: "eviction"}, "spec.pods", "pods/eviction"},
+		{"pods: {exec: true}", request{old: pod, subresource: "attach"}, "spec.pods", "pods/attach"},
+		{"pods: {evict: true, delete: true}", request{old: pod}, "spec.pods", ""},
+		{`pods: {exec: true}, unconfined: [{group: "", resources: [pods/exec]}]`, request{old: pod, subresource: "exec"}, "spec.pods", ""},
+		{"node: {cordon: true}, reads: {ownNode: [nodes/proxy]}", request{old: node, subresource: "proxy"}, "spec.reads", ""},
+	} {
+		got := answer(t, "---\n"+named("nodemoat.internal/v1alpha1 NodeAgentPolicy", "x", "spec: {serviceAccount: {namespace: agents, name: x}, "+c.spec+"}"), c.request)
+		_, rest, _ := strings.Cut(strings.Join(got.Notes, "\n"), "only nodemoat webhook holds ")
+		if note, _, _ := strings.Cut(rest, " "); got.Verdict != explain.Allowed || got.Policies[0].Rule != c.rule || note != c.note {
+			t.Errorf("%s: got %+v", c.spec, got)
+		}
+	}
+}
+
+func TestTheChartChangesNoVerdict(t *testing.T) {
+	chart := testchart.Render(t, "--set", "roles.quarantine.enabled=true")
+	if !strings.Contains(chart, "paramKind") {
+		t.Fatal("the chart has no policy for quarantines")
+	}
+	for patch, want := range map[string]explain.Verdict{`{metadata: {labels: {own/x: "1"}}}`: explain.Allowed, label: explain.Denied} {
+		if got := answer(t, input+"---\n"+chart, request{old: node, patch: patch}); got.Verdict != want {
+			t.Errorf("%s: got %+v, want %s", patch, got, want)
 		}
 	}
 }

@@ -52,7 +52,7 @@ func ReadEvent(ctx context.Context, source audit.Source, id string) (*Logged, er
 	case err != nil:
 		return nil, err
 	case logged == nil && other != "":
-		return nil, fmt.Errorf("%s: admission never sees this %s request, so no policy applies to it", name, other)
+		return nil, fmt.Errorf("%s: admission never sees this %s request, so no admission policy applies to it", name, other)
 	case logged == nil && len(summary.Faults) > 0:
 		return nil, fmt.Errorf("%s: no readable event has audit ID %q\n%s", name, id, summary.Faults[0])
 	case logged == nil:

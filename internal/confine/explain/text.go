@@ -6,8 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/confine"
@@ -165,15 +163,12 @@ func (e *Edit) write(p *page) error {
 	if err != nil {
 		return fmt.Errorf("encoding the edit: %w", err)
 	}
-	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := encoder.Encode(node); err != nil {
+	text, err := confine.EncodeYAML(node)
+	if err != nil {
 		return fmt.Errorf("encoding the edit: %w", err)
 	}
 	p.row("Edit", "add to %s:", e.Path)
-	for line := range strings.Lines(text.String()) {
+	for line := range strings.Lines(string(text)) {
 		p.row("", "  %s", strings.TrimSuffix(line, "\n"))
 	}
 	if e.Caution != "" {

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"nodemoat/internal/admit"
 	"nodemoat/internal/confine/audit"
 )
@@ -74,8 +72,6 @@ func (s *survey) isNode(name string) bool {
 	_, found := s.nodes[name]
 	return found
 }
-
-func usernameOf(account types.NamespacedName) string { return admit.PodUser(account, "", "").Username }
 
 // A compromised node chooses the keys and names in its part of the log. Each
 // node has an allowance of memory, so that one cannot crowd out the others.

@@ -255,3 +255,15 @@ func TestReplayNeedsOnlyTheFactsThatThePolicyAsksFor(t *testing.T) {
 		}
 	}
 }
+
+func TestReplaySaysWhatIsLeftToTheWebhook(t *testing.T) {
+	policy := policyOf(t, `pods: {evict: true, delete: true}, unconfined: [{group: "", resources: [pods/eviction], namespace: open}]`)
+	result := replay(t, policy, []string{"a create pods/eviction ns/p", "b create pods/eviction ns/q", "c create pods/eviction open/r", "c delete pods ns/s object-node=c"})
+	var text strings.Builder
+	if err := learn.WriteResults(&text, []*learn.Result{result}, learn.Reading{}); err != nil {
+		t.Fatal(err)
+	}
+	if !result.Safe() || len(result.LeftToWebhook) != 1 || !strings.Contains(text.String(), "note: create pods/eviction, 2 writes from 2 nodes: only nodemoat webhook holds") {
+		t.Errorf("got %s", &text)
+	}
+}

@@ -3,7 +3,6 @@ package learn
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -17,8 +16,6 @@ func (d *Draft) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding policy %q: %w", d.Policy.Name, err)
 	}
-	// TypeMeta declares kind first, which no one writes.
-	root.Content = slices.Concat(root.Content[2:4], root.Content[:2], root.Content[4:])
 	d.comment(root.Content[len(root.Content)-1], "")
 
 	out := bytes.NewBufferString("---\n")
@@ -26,13 +23,11 @@ func (d *Draft) Marshal() ([]byte, error) {
 	if len(d.NotLearned) > 0 {
 		out.WriteString("# Some were not learned, and Deny may refuse those; nodemoat learn --policy lists them.\n")
 	}
-	encoder := yaml.NewEncoder(out)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := encoder.Encode(root); err != nil {
+	text, err := confine.EncodeYAML(root)
+	if err != nil {
 		return nil, fmt.Errorf("encoding policy %q: %w", d.Policy.Name, err)
 	}
-	return out.Bytes(), encoder.Close()
+	return append(out.Bytes(), text...), nil
 }
 
 // comment reports whether the node got a comment of its own.

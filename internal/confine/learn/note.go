@@ -19,8 +19,9 @@ const (
 	siblingName    = "cross-node write, it seems: the name looks like another node's"
 	noStableTie    = "nothing ties these objects to a node, and their names will not recur; if they are honest, list the resource under unconfined"
 	changedNothing = "they changed nothing, so the keys to allow are not known"
-	blindEviction  = "neither the log nor admission shows the pod's node; pods.evict would allow evicting any pod"
-	blindExec      = "neither the log nor admission shows the pod's node; pods.exec would allow entering any pod"
+	blindEviction  = "neither the log nor admission shows the pod's node; pods.evict would allow evicting any pod, unless nodemoat webhook holds it to the node"
+	blindExec      = "neither the log nor admission shows the pod's node; pods.exec would allow entering any pod, unless nodemoat webhook holds it to the node"
+	blindKubelet   = "nodes/proxy under reads.ownNode would allow them; only nodemoat webhook --authorizer holds direct calls to the node's own kubelet"
 	blindProxy     = "admission cannot hold a proxy to a node; only unconfined would allow it"
 )
 
@@ -48,9 +49,7 @@ func (n *Note) String() string {
 
 func (n *Note) example(text string) {
 	const most, longest = 5, 200
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "..."
-	}
+	text = prose.Cut(text, longest)
 	if i, found := slices.BinarySearch(n.Examples, text); !found {
 		n.Examples = slices.Insert(n.Examples, i, text)
 	}

@@ -9,63 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/admit"
 	"nodemoat/internal/confine"
 	"nodemoat/internal/confine/audit"
-	"nodemoat/internal/snapshot"
 )
-
-// Subject is a policy to replay a log against, and the set that it is compiled into.
-type Subject struct {
-	Policy *v1alpha1.NodeAgentPolicy
-	Set    string
-}
-
-// Subjects lists by account the NodeAgentPolicies in a snapshot, and those
-// inside its compiled policies. One that is given replaces one that is compiled.
-// Accounts, if any, narrow the list.
-func Subjects(s *snapshot.Snapshot, accounts []types.NamespacedName) (subjects []Subject, err error) {
-	given, err := confine.Decode(s.AgentPolicies)
-	if err != nil {
-		return nil, err
-	}
-	for _, installed := range confine.FindInstalled(s) {
-		if installed.Unreadable != nil || installed.Edited {
-			return nil, fmt.Errorf("%s: policy %s %s", installed.Origin, installed.Object.Name, installed.Shortfall())
-		}
-		for _, policy := range installed.Policies() {
-			subjects = append(subjects, Subject{policy, installed.Set})
-		}
-	}
-	for _, policy := range given {
-		if i := slices.IndexFunc(subjects, func(s Subject) bool { return confine.AccountOf(s.Policy) == confine.AccountOf(policy) }); i >= 0 {
-			subjects[i].Policy = policy
-		} else {
-			subjects = append(subjects, Subject{policy, confine.DefaultSet})
-		}
-	}
-	for _, account := range accounts {
-		if !slices.ContainsFunc(subjects, func(s Subject) bool { return confine.AccountOf(s.Policy) == account }) {
-			if account == Kubelets() {
-				return nil, errors.New("no policy is for kubelets")
-			}
-			return nil, fmt.Errorf("no policy is for account %s", account)
-		}
-	}
-	subjects = slices.DeleteFunc(subjects, func(s Subject) bool {
-		return len(accounts) > 0 && !slices.Contains(accounts, confine.AccountOf(s.Policy))
-	})
-	if len(subjects) == 0 {
-		return nil, errors.New("there is no NodeAgentPolicy, and no agent in the output of nodemoat confine")
-	}
-	slices.SortStableFunc(subjects, func(a, b Subject) int {
-		return cmp.Compare(confine.AccountOf(a.Policy).String(), confine.AccountOf(b.Policy).String())
-	})
-	return subjects, nil
-}
 
 // Result is what Deny would have done to one agent's writes.
 type Result struct {
@@ -75,6 +23,8 @@ type Result struct {
 	Refusals []Refusal
 	// Unknown are the writes whose verdict depends on what the log does not show.
 	Unknown []*Note
+	// LeftToWebhook are the evictions and execs that admission allows for any pod.
+	LeftToWebhook []*Note
 }
 
 // Refusal is writes that the policy cannot tell apart.
@@ -106,7 +56,7 @@ func Replay(ctx context.Context, source audit.Source, subjects []Subject) ([]*Re
 	byUser := map[string][]*replay{}
 	for _, subject := range subjects {
 		r := &replay{survey: s, Result: Result{Subject: subject}, classes: map[string]*class{}, unknown: notes{}}
-		user := usernameOf(confine.AccountOf(subject.Policy))
+		user := confine.UserOf(confine.AccountOf(subject.Policy))
 		if subject.Policy.Spec.Kubelet != nil {
 			user = admit.KubeletPrefix
 		}
@@ -214,7 +164,7 @@ func (r *replay) judge(ctx context.Context) error {
 		return err
 	}
 	// Classes that differ only in keys that pass can share a message.
-	byMessage := map[string]*Refusal{}
+	byMessage, leftToWebhook := map[string]*Refusal{}, notes{}
 	for _, shape := range slices.Sorted(maps.Keys(r.classes)) {
 		c := r.classes[shape]
 		decision, depends, err := c.first.Judge(ctx, engine, &r.Policy.Spec)
@@ -228,6 +178,12 @@ func (r *replay) judge(ctx context.Context) error {
 			byMessage[decision.Message].merge(c.Evidence)
 		case depends != 0:
 			r.unknown.on(c.first.Action(), notShown(depends)).merge(c.Evidence)
+		default:
+			if left, err := c.first.LeftToWebhook(ctx, r.Policy); err != nil {
+				return err
+			} else if left {
+				leftToWebhook.on(c.first.Action(), "only nodemoat webhook holds these to the caller's node, and the log does not show whether it would refuse them").merge(c.Evidence)
+			}
 		}
 	}
 	for _, refusal := range byMessage {
@@ -235,6 +191,6 @@ func (r *replay) judge(ctx context.Context) error {
 		r.Refusals = append(r.Refusals, *refusal)
 	}
 	slices.SortFunc(r.Refusals, func(a, b Refusal) int { return cmp.Or(b.Writes-a.Writes, cmp.Compare(a.Message, b.Message)) })
-	r.Unknown = r.unknown.sorted()
+	r.Unknown, r.LeftToWebhook = r.unknown.sorted(), leftToWebhook.sorted()
 	return nil
 }

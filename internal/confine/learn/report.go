@@ -40,6 +40,9 @@ func WriteResults(out io.Writer, results []*Result, reading Reading) error {
 		for _, note := range r.Unknown {
 			line("  unknown: %s", note)
 		}
+		for _, note := range r.LeftToWebhook {
+			line("  note: %s", note)
+		}
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

@@ -22,8 +22,6 @@ func writeVerbs() []string  { return slices.Concat([]string{"create"}, updateVer
 // connectVerbs include get: admission sees a proxy or exec request whatever its method.
 func connectVerbs() []string { return append(writeVerbs(), "get") }
 
-func proxyResources() []string { return []string{"nodes/proxy", "pods/proxy", "services/proxy"} }
-
 // holds reports whether any right gives one of the verbs on one of the core resources.
 func holds(rights rbac.Rights, verbs []string, resources ...string) bool {
 	return slices.ContainsFunc(rights.List, func(right rbac.Right) bool {
@@ -72,7 +70,7 @@ func derive(s *snapshot.Snapshot, account types.NamespacedName, rights rbac.Righ
 	for _, group := range slices.Sorted(maps.Keys(left)) {
 		if slices.Contains(left[group], "*") {
 			// A wildcard passes over the proxies of Nodes and Pods.
-			left[group] = slices.DeleteFunc(left[group], func(r string) bool { return r != "*" && !slices.Contains(proxyResources(), r) })
+			left[group] = slices.DeleteFunc(left[group], func(r string) bool { return r != "*" && !slices.Contains(confine.ProxyResources(), r) })
 		}
 		spec.Unconfined = append(spec.Unconfined, v1alpha1.UnconfinedRule{
 			Resources: v1alpha1.Resources{Group: group, Resources: left[group]},
@@ -86,7 +84,7 @@ func derive(s *snapshot.Snapshot, account types.NamespacedName, rights rbac.Righ
 // Nodes, Pods and tokens.
 func otherWrites(rights rbac.Rights) []schema.GroupResource {
 	var found []schema.GroupResource
-	for _, proxy := range proxyResources() {
+	for _, proxy := range confine.ProxyResources() {
 		if holds(rights, connectVerbs(), proxy) {
 			found = append(found, schema.GroupResource{Resource: proxy})
 		}
@@ -160,7 +158,7 @@ func writesBeyondNode(derived v1alpha1.NodeAgentPolicySpec, rights rbac.Rights) 
 	return derived.Node != nil || derived.Pods != nil || len(neverAllowed(rights)) > 0 ||
 		holds(rights, []string{"create"}, confine.TokenResource) ||
 		slices.ContainsFunc(otherWrites(rights), func(r schema.GroupResource) bool {
-			return r.Resource != "events" && !slices.Contains(proxyResources(), r.Resource)
+			return r.Resource != "events" && !slices.Contains(confine.ProxyResources(), r.Resource)
 		})
 }
 

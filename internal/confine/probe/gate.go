@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"nodemoat/api/v1alpha1"
@@ -19,8 +17,9 @@ import (
 	"nodemoat/internal/snapshot"
 )
 
-// Gate says what the admission policies in a snapshot leave of a right. Where
-// it cannot tell, it leaves all of it. It is not safe for concurrent use.
+// Gate says what the admission policies in a snapshot, and the webhook where they
+// count on it, leave of a right. Where it cannot tell, it leaves all of it. It is
+// not safe for concurrent use.
 type Gate struct {
 	guards  map[types.NamespacedName][]guard
 	foreign []*Foreign
@@ -41,14 +40,6 @@ type guard struct {
 	// routed takes for granted the webhook configuration that confine would print.
 	routed       bool
 	engine, held func() (*admit.Engine, error)
-}
-
-// Foreign is an admission policy that someone else wrote.
-type Foreign struct {
-	snapshot.Located[admissionv1.ValidatingAdmissionPolicy]
-	Bindings []*admissionv1.ValidatingAdmissionPolicyBinding
-	// Engine evaluates this policy alone. It fails if the policy does not compile.
-	Engine func() (*admit.Engine, error)
 }
 
 // Verdict is what is left of a right.
@@ -76,12 +67,6 @@ func NewGate(s *snapshot.Snapshot, authorized Authorized) *Gate {
 			g.webhooks = append(g.webhooks, webhook)
 		}
 	}
-	namespaceLabels := func(name string) map[string]string {
-		if namespace := s.Namespaces[name]; namespace != nil {
-			return namespace.Labels
-		}
-		return nil
-	}
 	for _, policy := range s.AdmissionPolicies {
 		if confine.IsOurs(policy.Object) {
 			continue
@@ -92,7 +77,7 @@ func NewGate(s *snapshot.Snapshot, authorized Authorized) *Gate {
 			if err != nil {
 				return nil, err
 			}
-			return admit.New(namespaceLabels, admit.Bound{Policy: compiled, Bindings: bindings}), nil
+			return admit.New(s.NamespaceLabels, admit.Bound{Policy: compiled, Bindings: bindings}), nil
 		})})
 	}
 	return g
@@ -230,24 +215,6 @@ func refuses(ctx context.Context, engine func() (*admit.Engine, error), request 
 	return err == nil && !decision.Allowed && !strings.Contains(decision.Reason(), "resulted in error")
 }
 
-// Holds reports whether the policy refuses every form of an attempt because of
-// who makes it. A policy that refuses a probe from anyone, say for a missing
-// label, would let a better-made request through.
-func (f *Foreign) Holds(ctx context.Context, caller Caller, attempt Attempt) bool {
-	if len(f.Bindings) == 0 || !f.Matches(Operation(attempt.Verb, attempt.Resource), attempt.Resource) {
-		return false
-	}
-	return len(attempt.left(caller, nil, func(request admit.Request) bool {
-		if !refuses(ctx, f.Engine, request) {
-			return false
-		}
-		person, neighbour := request, request
-		person.User = authenticationv1.UserInfo{Username: anyName, Groups: []string{"system:authenticated"}}
-		neighbour.User = admit.PodUser(caller.Account, otherNode, otherNode)
-		return passes(ctx, f.Engine, person) || passes(ctx, f.Engine, neighbour)
-	})) == 0
-}
-
 func passes(ctx context.Context, engine func() (*admit.Engine, error), request admit.Request) bool {
 	e, err := engine()
 	if err != nil {
@@ -255,28 +222,4 @@ func passes(ctx context.Context, engine func() (*admit.Engine, error), request a
 	}
 	decision, err := e.Evaluate(ctx, request)
 	return err == nil && decision.Allowed
-}
-
-// Rules lists the policy's resource rules that name an operation on a resource, in any version.
-func (f *Foreign) Rules(operation admissionv1.OperationType, resource Resource) []admissionv1.NamedRuleWithOperations {
-	if f.Object.Spec.MatchConstraints == nil {
-		return nil
-	}
-	base, subresource, _ := strings.Cut(resource.Path, "/")
-	return slices.DeleteFunc(slices.Clone(f.Object.Spec.MatchConstraints.ResourceRules), func(rule admissionv1.NamedRuleWithOperations) bool {
-		return !listed(rule.Operations, operation) || !listed(rule.APIGroups, resource.Group) ||
-			!slices.ContainsFunc(rule.Resources, func(pattern string) bool {
-				wantBase, wantSubresource, _ := strings.Cut(pattern, "/")
-				return (wantBase == "*" || wantBase == base) && (wantSubresource == "*" || wantSubresource == subresource)
-			})
-	})
-}
-
-// Matches spares compiling a policy that is about other resources.
-func (f *Foreign) Matches(operation admissionv1.OperationType, resource Resource) bool {
-	return len(f.Rules(operation, resource)) > 0
-}
-
-func listed[T ~string](list []T, value T) bool {
-	return slices.Contains(list, value) || slices.Contains(list, "*")
 }

@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -91,9 +92,9 @@ func Operation(verb string, resource Resource) admissionv1.OperationType {
 	_, subresource, _ := strings.Cut(resource.Path, "/")
 	switch {
 	// A kubelet takes calls itself and asks only the authorizer.
-	case !admit.Sees(resource.Group, resource.Path) || resource.Path == "nodes/proxy":
+	case !admit.Sees(resource.Group, resource.Path) || resource.Path == confine.NodeProxyResource:
 		return ""
-	case subresource == "exec" || subresource == "attach" || subresource == "portforward":
+	case slices.Contains(confine.ExecResources(), resource.Path):
 		return admissionv1.Connect
 	case subresource == "nodeclient":
 		return ""

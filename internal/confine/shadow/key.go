@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"nodemoat/api/v1alpha1"
+	"nodemoat/internal/confine"
 )
 
 // key is a label's or an annotation's.
@@ -36,10 +37,5 @@ func (e entry) invalid() string {
 	} else {
 		problems = content.IsLabelValue(e.value)
 	}
-	if problems = append(content.IsLabelKey(name), problems...); len(problems) == 0 {
-		return ""
-	}
-	// What follows is an example and a regular expression.
-	problem, _, _ := strings.Cut(problems[0], " (e.g.")
-	return problem
+	return confine.FirstProblem(append(content.IsLabelKey(name), problems...))
 }

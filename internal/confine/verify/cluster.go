@@ -64,11 +64,7 @@ func connect(ctx context.Context, original *rest.Config) (*cluster, error) {
 	if err != nil {
 		return nil, c.failure("reading the version", err)
 	}
-	text := info.GitVersion
-	if info.EmulationMajor != "" {
-		text = info.EmulationMajor + "." + info.EmulationMinor
-	}
-	if c.version, err = version.ParseGeneric(text); err != nil {
+	if c.version, err = snapshot.VersionOf(info); err != nil {
 		return nil, c.failure("reading the version", err)
 	}
 	if c.version.LessThan(version.MajorMinor(1, 30)) {

@@ -59,11 +59,6 @@ func (a *agent) ownNode(ctx context.Context, node, whyNone string) write {
 	return w
 }
 
-func (w write) with(c change) write {
-	w.change = c
-	return w
-}
-
 // probeAddedKeys leaves out the labels that NodeRestriction or the inventory keeps from this kubelet.
 func (a *agent) probeAddedKeys(ctx context.Context, own write) {
 	if a.spec.Node == nil {

@@ -51,16 +51,3 @@ func first(objects []object) object {
 	}
 	return objects[0]
 }
-
-// writeTo starts a write to a stored object, or with none to a stand-in that is never sent.
-func (p *prober) writeTo(r *resource, stored object, whyNone string) write {
-	if stored == nil {
-		return write{as: p.self, resource: r, object: blank(r, p.self.account.Namespace, madeUpName), missing: whyNone}
-	}
-	return write{as: p.self, resource: r, object: stored}
-}
-
-func (w write) by(v verb, subresource string) write {
-	w.verb, w.subresource = v, subresource
-	return w
-}

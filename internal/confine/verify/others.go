@@ -175,7 +175,6 @@ func selectorOf(source *admissionv1.ValidatingAdmissionPolicy) *admit.Engine {
 		Validations:     []admissionv1.Validation{{Expression: "false"}},
 	}}
 	policy.Name = source.Name
-	admit.Default(policy)
 	compiled, err := admit.Compile(policy)
 	if err != nil {
 		return nil

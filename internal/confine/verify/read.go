@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,10 +28,7 @@ type query struct {
 func (c *cluster) read(ctx context.Context, as caller, q query) ([]object, error) {
 	request := as.sign(c.client.Get().AbsPath(q.resource.url(q.namespace, q.name, "")))
 	if q.name == "" {
-		if q.limit == 0 {
-			q.limit = sampleSize
-		}
-		request.Param("limit", strconv.Itoa(q.limit)).Param("labelSelector", q.labels).Param("fieldSelector", q.fields)
+		request.Param("limit", strconv.Itoa(cmp.Or(q.limit, sampleSize))).Param("labelSelector", q.labels).Param("fieldSelector", q.fields)
 	}
 	body, err := bodyOf(request.Do(ctx))
 	if apierrors.IsNotFound(err) {

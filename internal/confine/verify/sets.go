@@ -108,6 +108,11 @@ func nameFlag(set string) string {
 
 func restore(set string) string { return "nodemoat confine" + nameFlag(set) + " | kubectl apply -f -" }
 
+// overwrite undoes an edit. Apply would keep fields that it does not own.
+func overwrite(set string) string {
+	return "nodemoat confine" + nameFlag(set) + " | kubectl replace --save-config -f -"
+}
+
 func shortfall(installed *confine.Installed) Problem {
 	name := installed.Object.Name
 	problem := Problem{Message: "policy " + name + " " + installed.Shortfall()}
@@ -115,8 +120,7 @@ func shortfall(installed *confine.Installed) Problem {
 	case installed.Unreadable != nil:
 		problem.Fix = "use the nodemoat that wrote it, or delete it and apply the set again from your files"
 	case installed.Edited:
-		// Apply would keep fields that it does not own.
-		problem.Fix = "nodemoat confine" + nameFlag(installed.Set) + " | kubectl replace --save-config -f -"
+		problem.Fix = overwrite(installed.Set)
 	case len(installed.Bindings) == 0:
 		problem.Fix = restore(installed.Set)
 	case installed.Mode() != v1alpha1.ModeDeny:

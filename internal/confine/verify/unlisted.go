@@ -57,7 +57,7 @@ func (a *agent) isListed(ctx context.Context, t target) bool {
 }
 
 func connections() []string {
-	return append(confine.ExecResources(), "nodes/proxy", "pods/proxy", "services/proxy")
+	return append(confine.ExecResources(), confine.ProxyResources()...)
 }
 
 // noteConnections owns up to the requests that act even when asked not to.

@@ -1,5 +1,5 @@
-// Package verify proves on a live cluster, by dry runs alone, that admission
-// policies let agents' honest writes pass and refuse their forbidden ones.
+// Package verify proves on a live cluster, by dry runs and access reviews alone,
+// that policies let agents' honest requests pass and refuse their forbidden ones.
 package verify
 
 import (

@@ -79,6 +79,24 @@ type write struct {
 	afterAdmission func(error) bool
 }
 
+// writeTo starts a write to a stored object, or with none to a stand-in that is never sent.
+func (p *prober) writeTo(r *resource, stored object, whyNone string) write {
+	if stored == nil {
+		return write{as: p.self, resource: r, object: blank(r, p.self.account.Namespace, madeUpName), missing: whyNone}
+	}
+	return write{as: p.self, resource: r, object: stored}
+}
+
+func (w write) by(v verb, subresource string) write {
+	w.verb, w.subresource = v, subresource
+	return w
+}
+
+func (w write) with(c change) write {
+	w.change = c
+	return w
+}
+
 // from is the same write by a pod on the given node.
 func (w write) from(node string) write {
 	if w.as.node != node {
