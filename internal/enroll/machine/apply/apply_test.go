@@ -27,7 +27,7 @@ const (
 
 func TestMain(m *testing.M) {
 	syscall.Umask(0o022)
-	m.Run()
+	os.Exit(runTests(m))
 }
 
 func must(t filetree.T, err error) {

@@ -109,17 +109,26 @@ func (p *place) known() []*place {
 	return slices.SortedFunc(maps.Values(p.children), func(a, b *place) int { return strings.Compare(a.path, b.path) })
 }
 
-// empty removes all that a directory holds, but stops at another file system: on a
+// empty removes all that a directory holds, but stops at a mount point: on a
 // running machine that may be a pod's volume.
 func (t *tree) empty(p *place) {
 	for _, child := range t.list(p) {
-		if child.before.isDir() && child.before.Device != p.before.Device {
+		if t.isMountPoint(child) {
 			t.failf("%s is a mount point inside a directory that the config overwrites", child.path)
 			return
 		}
 		t.empty(child)
 		child.after, child.withdrawn = nil, false
 	}
+}
+
+func (t *tree) isMountPoint(p *place) bool {
+	if !p.before.isDir() {
+		return false
+	}
+	mounted, err := t.root.IsMountPoint(p.path)
+	t.fail(err)
+	return mounted || p.before.Device != p.parent.before.Device
 }
 
 // follow resolves every link in a path.

@@ -136,6 +136,15 @@ func (r *Root) Names(name string) (names []string, err error) {
 	return names, err
 }
 
+// IsMountPoint also knows a bind mount, whose Device may be its parent's.
+func (r *Root) IsMountPoint(name string) (mounted bool, err error) {
+	err = r.with(name, func(file *os.File) error {
+		mounted = isMountRoot(file)
+		return nil
+	})
+	return mounted, err
+}
+
 // CheckWritable fails for a file or directory on a read-only file system.
 func (r *Root) CheckWritable(name string) error {
 	return r.with(name, func(file *os.File) error {

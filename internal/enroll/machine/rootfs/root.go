@@ -2,12 +2,11 @@
 // for its root. Each write is atomic and durable. One writer may run at a time.
 //
 // Paths are the machine's own. The methods in this file follow symbolic links as a
-// chroot would; those in entry.go take a path that Resolve gave, and follow none.
+// chroot would; those in entry.go and write.go take a path that Resolve gave, and follow none.
 package rootfs
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -159,13 +158,4 @@ func (r *Root) MkdirAll(name string, mode fs.FileMode) error {
 		return err
 	}
 	return r.Put(resolved, Own(fs.ModeDir|mode), nil)
-}
-
-// Remove removes a file, a link or an empty directory, if there is one.
-func (r *Root) Remove(name string) error {
-	resolved, err := r.Resolve(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(r.Tidy(resolved), r.Unlink(resolved))
 }

@@ -59,7 +59,7 @@ func TestWritesFinishAfterAKillAndAreNotRepeated(t *testing.T) {
 			return false, err
 		}
 		link, err := root.Symlink("/opt/pki/key", "/current")
-		return file || link, errors.Join(err, root.Remove("/old"), root.Remove("/absent/file"))
+		return file || link, errors.Join(err, root.Unlink("/old"), root.Unlink("/absent/file"))
 	}
 	entries := []string{"opt -> var/opt", "current = a file", "old = old"}
 	root, dir := open(t, entries...)

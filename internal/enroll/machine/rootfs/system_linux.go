@@ -21,6 +21,12 @@ func isReadOnly(file *os.File) bool {
 	return unix.Fstatfs(int(file.Fd()), &stat) == nil && stat.Flags&unix.ST_RDONLY != 0
 }
 
+// isMountRoot is false before Linux 5.8, which cannot tell.
+func isMountRoot(file *os.File) bool {
+	var stat unix.Statx_t
+	return unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
 // copyLabel does nothing where there are no labels, or they cannot be set.
 func copyLabel(from, to *os.File) {
 	const attribute = "security.selinux"

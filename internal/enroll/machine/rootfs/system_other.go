@@ -17,6 +17,8 @@ func describe(info fs.FileInfo) *Entry {
 
 func isReadOnly(*os.File) bool { return false }
 
+func isMountRoot(*os.File) bool { return false }
+
 func copyLabel(_, _ *os.File) {}
 
 func hasACL(*os.File) bool { return false }

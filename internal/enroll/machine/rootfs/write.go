@@ -98,7 +98,7 @@ func (r *Root) SetAttributes(name string, entry Entry) error {
 // Narrower allows only what both modes do.
 func Narrower(a, b fs.FileMode) fs.FileMode { return a&b | (a|b)&fs.ModeSticky }
 
-// Unlink is Remove for a resolved path.
+// Unlink removes a file, a link or an empty directory, if there is one.
 func (r *Root) Unlink(name string) error { return ignoreAbsent(r.in(name, r.remove)) }
 
 // Tidy removes what a killed write to a path left.
