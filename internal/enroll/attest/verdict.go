@@ -24,11 +24,7 @@ func Refuse(format string, args ...any) Verdict {
 
 // Excerpt makes someone else's text printable and short.
 func Excerpt(text string) string {
-	text = prose.Printable(strings.TrimSpace(text))
-	if len(text) > maxTextBytes {
-		return strings.ToValidUTF8(text[:maxTextBytes], "") + "..."
-	}
-	return text
+	return prose.Cut(prose.Printable(strings.TrimSpace(text)), maxTextBytes)
 }
 
 // Clock words a time in a refusal.

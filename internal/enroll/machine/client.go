@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/pemfile"
 )
 
 var errRefused = errors.New("the join server refuses for now")
@@ -123,13 +124,7 @@ func (s *server) client(as *credential, host string) *http.Client {
 // verifyServer accepts a chain that is valid now or will be later. A slow clock
 // thus does no harm, and nothing is accepted that the machine's clock calls expired.
 func verifyServer(chain, cas []*x509.Certificate, host string, now time.Time) error {
-	options := x509.VerifyOptions{DNSName: host, Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
-	for _, ca := range cas {
-		options.Roots.AddCert(ca)
-	}
-	for _, intermediate := range chain[1:] {
-		options.Intermediates.AddCert(intermediate)
-	}
+	options := x509.VerifyOptions{DNSName: host, Roots: pemfile.Pool(cas...), Intermediates: pemfile.Pool(chain[1:]...), CurrentTime: now}
 	_, err := chain[0].Verify(options)
 	for _, certificates := range [][]*x509.Certificate{chain, cas} {
 		for _, certificate := range certificates {

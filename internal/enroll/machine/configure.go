@@ -59,7 +59,7 @@ func (r *run) configure(ctx context.Context, holder *credential, bundle *enroll.
 	}
 	report := enroll.Report{Digest: bundle.Digest, State: v1alpha1.ConfigApplied}
 	tell := func(state v1alpha1.ConfigState, message string) {
-		report.State, report.Message = state, clip(message)
+		report.State, report.Message = state, prose.Clip(message)
 		r.tell(ctx, holder, http.MethodPut, enroll.ReportPath(r.node), report)
 	}
 	switch {

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"nodemoat/internal/pemfile"
 )
 
 const (
@@ -89,10 +90,7 @@ func (c *credential) accept(certificatePEM, node string) (both []byte, issued *c
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, certificate := range chain {
-		both = append(both, pem.EncodeToMemory(&pem.Block{Type: certutil.CertificateBlockType, Bytes: certificate.Raw})...)
-	}
-	both = append(both, c.keyPEM...)
+	both = append(pemfile.Encode(chain...), c.keyPEM...)
 	switch issued, err = parseCredential(both); {
 	case err != nil:
 		return nil, nil, err

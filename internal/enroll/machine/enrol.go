@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
 
 	"nodemoat/internal/enroll"
+	"nodemoat/internal/prose"
 )
 
 const (
@@ -176,7 +176,7 @@ func (r *run) trouble(ctx context.Context, fault error) error {
 		key = r.state.credential
 	}
 	if key != nil {
-		r.tell(ctx, key, http.MethodPost, enroll.TroublePath, enroll.Trouble{Message: clip(fault.Error())})
+		r.tell(ctx, key, http.MethodPost, enroll.TroublePath, enroll.Trouble{Message: prose.Clip(fault.Error())})
 	}
 	return fault
 }
@@ -196,6 +196,3 @@ func (r *run) tell(ctx context.Context, as *credential, method, path string, bod
 		}
 	}
 }
-
-// clip fits a message to v1alpha1.ConfigReport.
-func clip(message string) string { return strings.ToValidUTF8(message[:min(len(message), 1024)], "") }

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/client-go/util/cert"
+
+	"nodemoat/internal/pemfile"
 )
 
 func save(t *testing.T, text string) string {
@@ -41,12 +43,12 @@ func TestTokens(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"\n# none\n":                         "file holds no token",
-		"secret-0123456789\r\nsecret\r\n":    "file:2: a token has at least 16",
-		"secret-0123456789 # old":            "file:1: a token has at most 512 visible ASCII characters, and no blank",
-		"secret-0123456789é":                 "file:1:",
-		strings.Repeat("secret", 100):        "file:1:",
-		strings.Repeat("\n", maxFileBytes+1): "larger than 1 MiB",
+		"\n# none\n":                             "file holds no token",
+		"secret-0123456789\r\nsecret\r\n":        "file:2: a token has at least 16",
+		"secret-0123456789 # old":                "file:1: a token has at most 512 visible ASCII characters, and no blank",
+		"secret-0123456789é":                     "file:1:",
+		strings.Repeat("secret", 100):            "file:1:",
+		strings.Repeat("\n", pemfile.MaxBytes+1): "larger than 4 MiB",
 	} {
 		if _, err := Tokens(save(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.40q gives %v, want %q", text, err, want)
@@ -70,7 +72,7 @@ func TestCertificates(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		string(key): "file holds no certificate",
-		"\n" + string(chain[:100]) + "\n" + string(chain):                "file:2: the certificate is damaged",
+		"\n" + string(chain[:100]) + "\n" + string(chain):                "file:2: the PEM block does not end",
 		"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n": "file:1: x509",
 	} {
 		if _, err := ReadAuthority(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
@@ -83,12 +85,11 @@ func FuzzFiles(f *testing.F) {
 	f.Add([]byte("secret-0123456789\r\n# old\n"))
 	f.Add([]byte("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		text := tidy(data)
-		tokens, err := parseTokens("file", string(text))
+		tokens, err := parseTokens("file", pemfile.Tidy(data))
 		if (err == nil) == (len(tokens) == 0) || slices.ContainsFunc(tokens, func(token string) bool { return strings.ContainsAny(token, " \r\n\x00") }) {
 			t.Errorf("got %q, %v", tokens, err)
 		}
-		if authority, err := ParseAuthority("file", text); (err == nil) == (authority.PEM == "") {
+		if authority, err := ParseAuthority("file", data); (err == nil) == (authority.PEM == "") {
 			t.Errorf("got %q, %v", authority.PEM, err)
 		}
 	})
