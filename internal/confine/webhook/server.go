@@ -73,10 +73,11 @@ func Run(ctx context.Context, process controller.Options, options Options) error
 	}
 	defer closePorts()
 	s.logger.Info("Answering", "address", listener.Addr().String(), "authorizer", options.Authorizer, "clientCertificates", options.ClientCA != "")
-	return s.serve(ctx, listener, &http.Server{
+	web := &http.Server{
 		Handler: s.routes(options.Authorizer), TLSConfig: keys.config(), ErrorLog: log.New(s, "", 0), MaxHeaderBytes: 16 << 10,
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute,
-	}, options.ShutdownDelay)
+	}
+	return controller.ServeUntil(ctx, web, func() error { return web.ServeTLS(listener, "", "") }, options.ShutdownDelay, askTimeout+time.Second)
 }
 
 func (s *server) maintain(keys *keeper) func(context.Context) {
@@ -88,23 +89,6 @@ func (s *server) maintain(keys *keeper) func(context.Context) {
 				"with --webhook-service or --webhook-url if the set has no webhook yet", "accounts", accounts)
 		}
 	}
-}
-
-func (s *server) serve(ctx context.Context, listener net.Listener, web *http.Server, delay time.Duration) error {
-	failed := make(chan error, 1)
-	go func() { failed <- web.ServeTLS(listener, "", "") }()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("serving: %w", err)
-	case <-ctx.Done():
-	}
-	time.Sleep(delay)
-	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout+time.Second)
-	defer cancel()
-	if web.Shutdown(finishing) != nil {
-		return web.Close()
-	}
-	return nil
 }
 
 // Write takes the HTTP server's own log, which tells of refused handshakes.

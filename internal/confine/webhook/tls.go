@@ -4,17 +4,13 @@ import (
 	"bytes"
 	"crypto/tls"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	certutil "k8s.io/client-go/util/cert"
+
+	"nodemoat/internal/pemfile"
 )
 
 // TLS names the webhook's files, which may be replaced while it runs.
@@ -26,32 +22,14 @@ type TLS struct {
 	ClientNames []string
 }
 
-const maxPEM = 1 << 20
-
-func readPEM(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxPEM+1))
-	if err == nil && len(text) > maxPEM {
-		return nil, fmt.Errorf("%s is over %d MiB", path, maxPEM>>20)
-	}
-	return text, err
-}
-
 // ReadCA gives the certificates in a file as PEM, and nothing else that it holds, such as a key.
 func ReadCA(path string) ([]byte, error) {
-	text, err := readPEM(path)
+	text, err := pemfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	certificates, err := certutil.ParseCertsPEM(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return certutil.EncodeCertificates(certificates...)
+	certificates, err := pemfile.Certificates(path, text)
+	return pemfile.Encode(certificates...), err
 }
 
 // keeper reads the files at each handshake, which costs far more, and keeps the
@@ -94,23 +72,25 @@ func (k *keeper) load() (err error) {
 		if path == "" {
 			continue
 		}
-		if texts[i], err = readPEM(path); err != nil {
+		if texts[i], err = pemfile.Read(path); err != nil {
 			return err
 		}
 	}
 	if k.good != nil && slices.EqualFunc(texts[:], k.texts[:], bytes.Equal) {
 		return nil
 	}
-	pair, err := tls.X509KeyPair(texts[0], texts[1])
+	pair, err := pemfile.Pair(k.Cert, k.Key, texts[0], texts[1])
 	if err != nil {
-		return fmt.Errorf("%s and %s: %w", k.Cert, k.Key, err)
+		return err
 	}
 	// A resumed session would outlive the CA that admitted it.
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true}
+	config := &tls.Config{Certificates: []tls.Certificate{*pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true}
 	if k.ClientCA != "" {
-		if config.ClientCAs, err = certutil.NewPoolFromBytes(texts[2]); err != nil {
-			return fmt.Errorf("%s: %w", k.ClientCA, err)
+		authorities, err := pemfile.Certificates(k.ClientCA, texts[2])
+		if err != nil {
+			return err
 		}
+		config.ClientCAs = pemfile.Pool(authorities...)
 		config.ClientAuth, config.VerifyConnection = tls.RequireAndVerifyClientCert, k.checkName
 	}
 	k.texts, k.good = texts, config

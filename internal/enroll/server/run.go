@@ -98,10 +98,9 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 
 		DisableGeneralOptionsHandler: true,
 	}
-	failed := make(chan error, 1)
 	// With no HTTP/2, to bound connections is to bound requests.
-	go func() {
-		failed <- web.Serve(tls.NewListener(s.gate.Listener(listener), &tls.Config{
+	return controller.ServeUntil(ctx, web, func() error {
+		return web.Serve(tls.NewListener(s.gate.Listener(listener), &tls.Config{
 			MinVersion: tls.VersionTLS12,
 			// A certificate proves here only that the caller holds its key. Each route judges the rest.
 			ClientAuth:             tls.RequestClientCert,
@@ -109,18 +108,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 			SessionTicketsDisabled: true,
 			GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &s.pair.Get().TLS, nil },
 		}))
-	}()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("serving machines: %w", err)
-	case <-ctx.Done():
-	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
-	defer cancel()
-	if web.Shutdown(drain) != nil {
-		return web.Close()
-	}
-	return nil
+	}, 0, drainTime)
 }
 
 // connectionLog takes net/http's lines, which any caller can cause.
