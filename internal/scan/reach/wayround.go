@@ -24,8 +24,8 @@ type barrier struct {
 	dials bool
 }
 
-// String is the subject of "refuses it".
-func (b barrier) String() string {
+// refuser is the subject of "refuses it".
+func (b barrier) refuser() string {
 	if b.helper != "" {
 		return string(b.helper) + ", under admission policy " + b.policy + ","
 	}

@@ -122,18 +122,18 @@ func (a *Analysis) message(f foothold, g *group) string {
 	}
 	switch g.status {
 	case finding.Closed:
-		return fmt.Sprintf("RBAC lets it %s, %s; %s refuses that beyond its own node.", abilities(g.uses), through(g.uses), g.barrier)
+		return fmt.Sprintf("RBAC lets it %s, %s; %s refuses that beyond its own node.", abilities(g.uses), through(g.uses), g.refuser())
 	case finding.Probed:
 		return fmt.Sprintf("RBAC lets it %s, %s; admission policy %s refused every such write beyond its own node that was tried.", abilities(g.uses), through(g.uses), g.policy)
 	}
 	text := fmt.Sprintf("%s can %s, and so %s, %s.", who, abilities(g.uses), g.power.effect, through(g.uses))
 	switch shortfall := a.gate.Shortfall(g.uses[0].by.Account); {
 	case g.wayRound != "":
-		text += fmt.Sprintf(" %s refuses it, but on the same node %s.", capital(g.barrier.String()), g.wayRound)
+		text += fmt.Sprintf(" %s refuses it, but on the same node %s.", capital(g.refuser()), g.wayRound)
 	case g.unhelped != "":
 		text += " Its policy counts on the webhook, but " + g.unhelped + "."
 	case g.policy != "":
-		text += fmt.Sprintf(" %s holds it to these.", capital(g.barrier.String()))
+		text += fmt.Sprintf(" %s holds it to these.", capital(g.refuser()))
 	case shortfall != "" && f.workload != nil && slices.ContainsFunc(g.uses, use.isSeen):
 		text += " Admission policy " + shortfall + "."
 	}
