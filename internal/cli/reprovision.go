@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,7 @@ Enrolment is single use. Reprovision deletes the node's requests for a client
 certificate and its Node, and clears the identity's record of the enrolled key,
 which then gets no more configs. The NodeIdentity stays.
 
-It refuses while the Node is Ready. It cannot revoke the old certificate.`,
+It refuses, with exit code 1, while the Node is Ready. It cannot revoke the old certificate.`,
 		Example: `  nodemoat reprovision worker-7 --dry-run
   nodemoat reprovision worker-7`,
 		Args: oneNode,
@@ -38,6 +39,10 @@ It refuses while the Node is Ready. It cannot revoke the old certificate.`,
 			}
 			for _, done := range outcome.Done {
 				fmt.Fprintln(env.Out, prose.Printable(done+suffix))
+			}
+			if errors.Is(err, reprovision.ErrReady) {
+				env.say("Refused: %v.", err)
+				return errFailed
 			}
 			if err != nil {
 				return controller.Explain(err)

@@ -224,7 +224,7 @@ func (s *site) reports(t *testing.T) {
 	_, err := s.honest.CoreV1().Nodes().PatchStatus(t.Context(), "worker-7", ready)
 	check(t, err)
 	s.run(t, "status worker-7").exits(t, 0)
-	s.run(t, "reprovision worker-7 --dry-run").exits(t, 2)
+	s.run(t, "reprovision worker-7 --dry-run").exits(t, 1)
 	s.run(t, "reprovision worker-7 --dry-run --force").exits(t, 0)
 	s.run(t, "quarantine no-such-node").exits(t, 2)
 	if report := s.run(t, "quarantine worker-9 -o json").exits(t, 0).prints(t, "quarantine"); !strings.Contains(report.stdout, "ledger-keys") {

@@ -93,7 +93,7 @@ func TestStatusFollowsAMachineThatIsReprovisioned(t *testing.T) {
 	if err := json.Unmarshal([]byte(run("status", "worker-7", "-o", "json").exits(t, 0).stdout), &joined); err != nil || !joined.Joined || len(joined.Steps) != 6 {
 		t.Errorf("got %+v, %v", joined, err)
 	}
-	verifySays(t, run("reprovision", "worker-7").exits(t, 2).stderr, "is Ready", "--force")
+	verifySays(t, run("reprovision", "worker-7").exits(t, 1).stderr, "is Ready", "--force")
 
 	// The machine is installed afresh.
 	report(corev1.ConditionUnknown)

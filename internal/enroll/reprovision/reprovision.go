@@ -3,6 +3,7 @@ package reprovision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 	"nodemoat/internal/enroll"
 	"nodemoat/internal/prose"
 )
+
+// ErrReady refuses a node that is at work.
+var ErrReady = errors.New("the Node is Ready, and deleting it ends its pods: drain it and stop the machine first, or pass --force")
 
 // Options change what Run dares.
 type Options struct {
@@ -43,7 +47,7 @@ func Run(ctx context.Context, c client.Client, name string, options Options) (Ou
 	case identity == nil:
 		return outcome, fmt.Errorf("there is no NodeIdentity %q", name)
 	case node != nil && enroll.NodeReady(node).Status == corev1.ConditionTrue && !options.Force:
-		return outcome, fmt.Errorf("node %q is Ready, and deleting it ends its pods: drain it and stop the machine first, or pass --force", name)
+		return outcome, ErrReady
 	}
 	if options.DryRun {
 		c = client.NewDryRunClient(c)
