@@ -24,8 +24,9 @@ demo: build
 control-plane:
 	go run ./hack/controlplane
 
+# The slowest package goes first, so that the others run while it waits.
 test: control-plane
-	go test -timeout 25m $(TESTFLAGS) ./...
+	go test -timeout 25m $(TESTFLAGS) ./test/e2e ./...
 
 test-browser:
 	go test -tags browser -run InChromium $(TESTFLAGS) ./internal/scan/report

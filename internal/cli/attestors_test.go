@@ -52,7 +52,7 @@ func TestVerifierFlags(t *testing.T) {
 		"needs both --external-url and --external-ca":          {"--external-url", hook.String()},
 		"--external-ca: " + junk:                               {"--external-url", hook.String(), "--external-ca", junk},
 		"or neither":                                           {"--external-url", hook.String(), "--external-ca", ca, "--external-cert", ca},
-		"--external-cert and --external-key: reading":          {"--external-url", hook.String(), "--external-ca", ca, "--external-cert", ca, "--external-key", junk},
+		junk + " is not the key of " + ca:                      {"--external-url", hook.String(), "--external-ca", ca, "--external-cert", ca, "--external-key", junk},
 	} {
 		_, err := verifiersFrom(t, args...)
 		at.Fails(t, err, fault)

@@ -1,14 +1,13 @@
 package confine_test
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"nodemoat/api/v1alpha1"
 	"nodemoat/internal/confine"
@@ -193,19 +192,11 @@ func runRows(t *testing.T, confined, free *caller, rows ...tableRow) {
 	}
 }
 
-func legacyToken(t *testing.T, cluster *testcluster.Cluster) (token string) {
+func legacyToken(t *testing.T, cluster *testcluster.Cluster) *rest.Config {
 	t.Helper()
 	cluster.Apply(t, `{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
   metadata: {namespace: agents, name: legacy, annotations: {kubernetes.io/service-account.name: example}}}`)
-	cluster.Eventually(t, func() error {
-		secret, err := cluster.Client.CoreV1().Secrets("agents").Get(t.Context(), "legacy", metav1.GetOptions{})
-		if err != nil || len(secret.Data["token"]) == 0 {
-			return errors.Join(errors.New("no token yet"), err)
-		}
-		token = string(secret.Data["token"])
-		return nil
-	})
-	return token
+	return cluster.TokenInSecret(t, cluster.Config, "agents", "legacy")
 }
 
 func TestAdmissionTable(t *testing.T) {
@@ -234,7 +225,7 @@ func TestAdmissionTable(t *testing.T) {
 				tableRow{"its own binding", call{"DELETE", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/nodemoat-deny", ""}, ""},
 				tableRow{"a token review", call{"POST", "/apis/authentication.k8s.io/v1/tokenreviews", `{spec: {token: x}}`}, ""},
 				tableRow{"a read", call{"GET", nodes + "/b", ""}, ""})
-			runRows(t, newCaller(cluster.Bearer(legacyToken(t, cluster))), free,
+			runRows(t, newCaller(legacyToken(t, cluster)), free,
 				tableRow{"legacy token", call{"MERGE", nodes + "/a", ownLabel}, "no-node-claim: "})
 			runRows(t, newCaller(cluster.UnboundToken(t, "agents", "example")), free,
 				tableRow{"unbound token", call{"MERGE", nodes + "/a", ownLabel}, `no-node-claim: example may not update nodes "a"`})

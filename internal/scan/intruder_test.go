@@ -105,16 +105,7 @@ func (in *intruder) insideFarPod() *rest.Config {
 
 func (in *intruder) secretToken(as *rest.Config) *rest.Config {
 	in.Helper()
-	var token string
-	in.cluster.Eventually(in, func() error {
-		secret, err := kubernetes.NewForConfigOrDie(as).CoreV1().Secrets(in.namespace).Get(in.Context(), "token", metav1.GetOptions{})
-		if err != nil || len(secret.Data["token"]) == 0 {
-			return errors.Join(errors.New("no token yet"), err)
-		}
-		token = string(secret.Data["token"])
-		return nil
-	})
-	return in.cluster.Bearer(token)
+	return in.cluster.TokenInSecret(in, as, in.namespace, "token")
 }
 
 // certificate has one identity request a certificate, and another, if any, approve it.

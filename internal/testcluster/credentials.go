@@ -2,11 +2,13 @@ package testcluster
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
@@ -64,4 +66,20 @@ func (c *Cluster) User(t testing.TB, name string, groups ...string) *rest.Config
 	config := rest.AnonymousClientConfig(c.Config)
 	config.CertData, config.KeyData = pair.certPEM, pair.keyPEM
 	return config
+}
+
+// TokenInSecret has a caller read a long-lived token, and waits until the server,
+// which checks it against a cache of Secrets, takes it.
+func (c *Cluster) TokenInSecret(t testing.TB, reader *rest.Config, namespace, name string) (holder *rest.Config) {
+	t.Helper()
+	c.Eventually(t, func() error {
+		secret, err := kubernetes.NewForConfigOrDie(reader).CoreV1().Secrets(namespace).Get(t.Context(), name, metav1.GetOptions{})
+		if err != nil || len(secret.Data[corev1.ServiceAccountTokenKey]) == 0 {
+			return errors.Join(errors.New("no token yet"), err)
+		}
+		holder = c.Bearer(string(secret.Data[corev1.ServiceAccountTokenKey]))
+		_, err = kubernetes.NewForConfigOrDie(holder).Discovery().ServerVersion()
+		return err
+	})
+	return holder
 }

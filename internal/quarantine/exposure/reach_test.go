@@ -186,18 +186,13 @@ func TestWhatTheQuarantineDoesNotStop(t *testing.T) {
 		return err
 	}
 	agent := kubernetes.NewForConfigOrDie(bound)
-	var token string
 	w.Eventually(t, func() error {
 		if err := runPod(bound); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "nodemoat-quarantine") {
 			return fmt.Errorf("the quarantine is not in force: %w", err)
 		}
-		secret, err := agent.CoreV1().Secrets("held").Get(t.Context(), "agent-token", metav1.GetOptions{})
-		if token = string(secret.Data["token"]); token == "" {
-			return fmt.Errorf("no token was read: %w", err)
-		}
 		return nil
 	})
-	must(t, runPod(w.Bearer(token)))
+	must(t, runPod(w.TokenInSecret(t, bound, "held", "agent-token")))
 	disguised := rest.CopyConfig(bound)
 	disguised.Impersonate.UserName = "system:kube-scheduler"
 	must(t, runPod(disguised))
