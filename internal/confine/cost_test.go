@@ -81,8 +81,12 @@ func BenchmarkServerCost(b *testing.B) {
 		b.Fatal(err)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(meters[2].mean()/meters[0].mean(), "kubelet-ratio")
-	b.ReportMetric(meters[3].mean()/meters[1].mean(), "agent-ratio")
+	kubelet, agent := meters[2].mean()/meters[0].mean(), meters[3].mean()/meters[1].mean()
+	b.ReportMetric(kubelet, "kubelet-ratio")
+	b.ReportMetric(agent, "agent-ratio")
+	if !testing.Short() && (kubelet > 1.2 || agent > 2) {
+		b.Errorf("Deny mode costs a kubelet %.2f and an agent %.2f times as much, and may cost 1.2 and 2", kubelet, agent)
+	}
 }
 
 // run gives the CPU time of one write.
