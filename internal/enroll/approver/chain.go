@@ -1,6 +1,7 @@
 package approver
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
@@ -27,8 +28,13 @@ type issuance struct {
 	parent v1alpha1.SHA256
 }
 
-// issuances takes a node's CSRs, oldest first, and keeps their order.
+// issuances takes a node's CSRs, and gives the oldest first.
 func issuances(node string, csrs []*csr) []issuance {
+	// Within one second only the version tells which is the newest, and that one must outlast the others.
+	csrs = slices.SortedStableFunc(slices.Values(csrs), func(a, b *csr) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
+	})
 	var found []issuance
 	for _, c := range slices.Backward(csrs) {
 		if len(found) == maxIssuances {
@@ -69,7 +75,7 @@ func chain(enrollment *v1alpha1.Enrollment, issued []issuance) []v1alpha1.Creden
 		return nil
 	}
 	known := slices.Clone(enrollment.Credentials)
-	// Requests of one second are in no order, so a parent may come after its child.
+	// A parent that was written to later may come after its child.
 	for before := -1; before < len(known); {
 		before = len(known)
 		for _, i := range issued {
