@@ -6,40 +6,15 @@ package join
 
 import (
 	"flag"
-	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	"nodemoat/internal/testcluster/isolation"
 )
 
-var program = flag.String("nodemoat", "", "test this program, and build none")
+var program = flag.String(isolation.ProgramFlag, "", "test this program, and build none")
 
-func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
-
-// buildAndRun builds first, since Go's caches cannot be written inside the isolation.
-func buildAndRun(m *testing.M) int {
-	if slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-nodemoat") }) {
-		return isolation.Main(m)
-	}
-	dir, err := os.MkdirTemp("", "nodemoat-join-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	defer os.RemoveAll(dir)
-	built := filepath.Join(dir, "nodemoat")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", built, "nodemoat/cmd/nodemoat").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "building nodemoat: %v\n%s", err, out)
-		return 1
-	}
-	os.Args = append(os.Args, "-nodemoat="+built)
-	return isolation.Main(m)
-}
+func TestMain(m *testing.M) { os.Exit(isolation.MainWithProgram(m)) }
 
 // TestJoining shares one cluster. The first story stops the approver for a while, so the others wait for it.
 func TestJoining(t *testing.T) {
