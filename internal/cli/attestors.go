@@ -14,6 +14,7 @@ import (
 	"nodemoat/internal/enroll/attest/external"
 	"nodemoat/internal/enroll/attest/gcp"
 	"nodemoat/internal/enroll/attest/tpm"
+	"nodemoat/internal/pemfile"
 )
 
 // verifierFlags hold the attestors' trust roots.
@@ -83,7 +84,7 @@ func (f *verifierFlags) hookVerifier() (none external.Verifier, err error) {
 	if f.hookCertificate != "" {
 		// It is read for each connection, so that it can be renewed.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			return attest.ReadKeyPair(f.hookCertificate, f.hookKey)
+			return pemfile.ReadPair(f.hookCertificate, f.hookKey)
 		}
 		if _, err := config.GetClientCertificate(nil); err != nil {
 			return none, fmt.Errorf("--external-cert and --external-key: %w", err)

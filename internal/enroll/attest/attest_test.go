@@ -10,6 +10,7 @@ import (
 
 	"nodemoat/internal/enroll/attest"
 	at "nodemoat/internal/enroll/attest/attesttest"
+	"nodemoat/internal/pemfile"
 )
 
 func TestReadCertificates(t *testing.T) {
@@ -59,10 +60,10 @@ func TestReadKeyPair(t *testing.T) {
 	der, err := x509.MarshalPKCS8PrivateKey(a.Key)
 	at.Must(t, err)
 	key := at.File(t, "\ufeff"+strings.ReplaceAll(at.PEM("PRIVATE KEY", der), "\n", " \r\n"))
-	if pair, err := attest.ReadKeyPair(at.File(t, "\ufeff"+at.PEM("CERTIFICATE", a.Certificate.Raw)), key); err != nil || !pair.Leaf.Equal(a.Certificate) {
+	if pair, err := pemfile.ReadPair(at.File(t, "\ufeff"+at.PEM("CERTIFICATE", a.Certificate.Raw)), key); err != nil || !pair.Leaf.Equal(a.Certificate) {
 		t.Errorf("got %v", err)
 	}
-	_, err = attest.ReadKeyPair(at.File(t, at.PEM("CERTIFICATE", b.Certificate.Raw)), key)
+	_, err = pemfile.ReadPair(at.File(t, at.PEM("CERTIFICATE", b.Certificate.Raw)), key)
 	at.Fails(t, err, "does not match")
 }
 

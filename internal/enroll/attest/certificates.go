@@ -1,7 +1,6 @@
 package attest
 
 import (
-	"crypto/tls"
 	"crypto/x509"
 
 	"nodemoat/internal/pemfile"
@@ -33,9 +32,4 @@ func ReadPool(paths ...string) (*x509.CertPool, error) {
 		all = append(all, certificates...)
 	}
 	return pemfile.Pool(all...), nil
-}
-
-// ReadKeyPair reads a certificate and its key from PEM.
-func ReadKeyPair(certificatePath, keyPath string) (*tls.Certificate, error) {
-	return pemfile.ReadPair(certificatePath, keyPath)
 }
